@@ -1,0 +1,53 @@
+/* How a call executes: its instruction set, its threads, its progress and being stopped.
+ * Threads live only inside pm_parallel, so nothing is left behind to break a fork. */
+#ifndef PM_RUN_H
+#define PM_RUN_H
+
+#include "base/common.h"
+#include "base/isa.h"
+
+enum { PM_MAX_THREADS = 256 };
+
+/* {.isa = ..., .n_threads = ...} is a complete run that never stops. */
+typedef struct pm_run {
+    int isa;
+    int n_threads;
+    /* Called about every 50 ms, on the calling thread only, with the work done so far.
+     * Returning true stops the run. May be NULL. */
+    bool (*observer)(void *context, int64_t done);
+    void *context;
+
+    int64_t done, next_report_ms;
+    bool stopped;
+    struct pm_team *team; /* inside a task: the team that this thread belongs to */
+    int thread;           /* inside a task: this thread's place in it, for picking scratch */
+} pm_run;
+
+/* PM_OK or PM_STOPPED. Costs about 30 ns; call it at least every few milliseconds of work. */
+int pm_poll(pm_run *run);
+
+/* Counts finished work for the progress bar. */
+void pm_advance(pm_run *run, int64_t amount);
+
+/* Runs task(argument, index, run) for each index below n_tasks, on up to run->n_threads threads,
+ * and gives the first failure. Tasks start in order of index. Each gets a run of its own with one
+ * thread and `thread` < pm_team_size(run, n_tasks), except that a lone task keeps all the threads.
+ * Starting the threads costs some 50 us. */
+typedef int (*pm_task)(void *argument, int64_t index, pm_run *run);
+int pm_parallel(pm_run *run, int64_t n_tasks, pm_task task, void *argument);
+
+PM_INLINE int pm_team_size(const pm_run *run, int64_t n_tasks)
+{
+    return (int)PM_CLIP(n_tasks, 1, run->n_threads);
+}
+
+/* Inside a task: a section that one thread enters at a time. Call nothing above from within it. */
+void pm_enter(pm_run *run);
+void pm_leave(pm_run *run);
+
+/* For pipelines: a task posts how far it has got, and one with a higher index awaits that.
+ * Counters start at 0. pm_await gives PM_STOPPED when the run stops or another task fails. */
+void pm_post(pm_run *run, int64_t *counter, int64_t value);
+int pm_await(pm_run *run, const int64_t *counter, int64_t value);
+
+#endif

@@ -1,0 +1,61 @@
+/* The few thread primitives that run.c needs, on POSIX and on Windows. */
+#ifndef PM_THREADS_H
+#define PM_THREADS_H
+
+#include "base/common.h"
+
+#ifdef _WIN32
+#include <windows.h>
+
+typedef HANDLE pm_thread;
+typedef SRWLOCK pm_mutex;
+typedef CONDITION_VARIABLE pm_condition;
+#define PM_THREAD_FUNCTION(name, argument) DWORD WINAPI name(void *argument)
+#define PM_MUTEX_INIT SRWLOCK_INIT
+#define PM_CONDITION_INIT CONDITION_VARIABLE_INIT
+#define pm_thread_start(thread, function, argument)                                                          \
+    ((*(thread) = CreateThread(NULL, 0, function, argument, 0, NULL)) != NULL)
+#define pm_thread_join(thread) (WaitForSingleObject(thread, INFINITE), CloseHandle(thread))
+#define pm_lock AcquireSRWLockExclusive
+#define pm_unlock ReleaseSRWLockExclusive
+#define pm_wake_all WakeAllConditionVariable
+#define pm_wait_ms(condition, mutex, ms) SleepConditionVariableSRW(condition, mutex, ms, 0)
+#define pm_sync_destroy(condition, mutex) ((void)0)
+#define pm_clock_ms() ((int64_t)GetTickCount64())
+
+#else
+#include <pthread.h>
+#include <time.h>
+
+typedef pthread_t pm_thread;
+typedef pthread_mutex_t pm_mutex;
+typedef pthread_cond_t pm_condition;
+#define PM_THREAD_FUNCTION(name, argument) void *name(void *argument)
+#define PM_MUTEX_INIT PTHREAD_MUTEX_INITIALIZER
+#define PM_CONDITION_INIT PTHREAD_COND_INITIALIZER
+#define pm_thread_start(thread, function, argument) (pthread_create(thread, NULL, function, argument) == 0)
+#define pm_thread_join(thread) pthread_join(thread, NULL)
+#define pm_lock pthread_mutex_lock
+#define pm_unlock pthread_mutex_unlock
+#define pm_wake_all pthread_cond_broadcast
+#define pm_sync_destroy(condition, mutex) (pthread_cond_destroy(condition), pthread_mutex_destroy(mutex))
+
+PM_INLINE void pm_wait_ms(pm_condition *condition, pm_mutex *mutex, int ms)
+{
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_nsec += ms * 1000000L;
+    until.tv_sec += until.tv_nsec / 1000000000L;
+    until.tv_nsec %= 1000000000L;
+    pthread_cond_timedwait(condition, mutex, &until);
+}
+
+PM_INLINE int64_t pm_clock_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+#endif
+
+#endif

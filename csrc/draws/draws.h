@@ -1,0 +1,20 @@
+/* Perturb, solve and accumulate a range of draws, on all threads. */
+#ifndef PM_DRAWS_H
+#define PM_DRAWS_H
+
+#include "base/plan.h"
+#include "draws/noise.h"
+
+/* Any output may be NULL, and the solver is spared the work that only it would need. */
+typedef struct pm_draws {
+    pm_noise noise;
+    int64_t first, count;
+    double *values;       /* count: -E(x) + noise(x) at the labels found */
+    double *upper_values; /* count: proved to be at least the maximum of that */
+    double *wins;         /* n x n_labels: increased by how often each label won */
+    int32_t *labels;      /* count x n */
+} pm_draws;
+
+int pm_draw(const pm_plan *plan, const pm_draws *draws, pm_run *run);
+
+#endif

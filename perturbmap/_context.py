@@ -1,0 +1,120 @@
+"""The options that every call shares: seed, workers, progress, effort and confidence level."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+import itertools
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TypeVar
+
+import numpy as np
+
+from perturbmap import _validate
+from perturbmap._core.base import Run, best_isa
+from perturbmap._types import Seed, Workers
+
+Shared = TypeVar("Shared")
+Part = TypeVar("Part")
+
+INSTRUCTION_SETS = {"baseline": 0, "avx2": 1, "avx512": 2}
+ISA = min(
+    best_isa(),
+    _validate.choice("PERTURBMAP_SIMD", os.environ.get("PERTURBMAP_SIMD") or "avx512", INSTRUCTION_SETS),
+)
+KEY_BYTES = 16
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def serial_run() -> Run:
+    """A run on the calling thread alone, which Ctrl-C still stops."""
+    return Run(ISA, 1)
+
+
+def _entropy(rng: Seed) -> bytes:
+    if rng is None:
+        return os.urandom(KEY_BYTES)
+    if isinstance(rng, int | np.integer):
+        return b"%x" % _validate.integer("rng", rng, 0)
+    if isinstance(rng, np.random.Generator):
+        return rng.bytes(KEY_BYTES)
+    raise TypeError(f"rng must be None, an int or a numpy.random.Generator, not {type(rng).__name__}")
+
+
+class Context:
+    """One public call's checked options, handed down to whatever does the work."""
+
+    def __init__(
+        self,
+        *,
+        rng: Seed = 0,
+        workers: Workers = -1,
+        progress: bool = False,
+        confidence_level: float = 0.95,
+        effort: float = 1.0,
+    ) -> None:
+        self.confidence_level = _validate.number("confidence_level", confidence_level, 0, 1)
+        self.effort = _validate.number("effort", effort, 0)
+        self.progress = bool(progress)
+        self.cluster: Workers | None = None
+        if isinstance(workers, Executor) or hasattr(workers, "scatter"):
+            self.cluster, workers = workers, -1
+        count = _validate.integer("workers", workers)
+        if count < 1 and count != -1:
+            raise ValueError(f"workers is {count}, but it must be a thread count, or -1 for every core")
+        self.n_threads = usable_cores() if count == -1 else count
+        self._entropy = _entropy(rng)
+        self._keys_made = itertools.count()
+
+    @property
+    def failure_probability(self) -> float:
+        return 1 - self.confidence_level
+
+    def part(self, *, effort: float = 1.0, risk: float = 1.0) -> Context:
+        """The context of one step, which gets these shares of the effort and the failure probability."""
+        part = copy.copy(self)
+        part.effort = self.effort * effort
+        part.confidence_level = 1 - self.failure_probability * risk
+        return part
+
+    def key(self) -> bytes:
+        """A new key for the core's generator, independent of all earlier ones."""
+        message = b"%d:%b" % (next(self._keys_made), self._entropy)
+        return hashlib.blake2b(message, digest_size=KEY_BYTES).digest()
+
+    def generator(self) -> np.random.Generator:
+        """A new NumPy generator, independent of all earlier ones."""
+        return np.random.default_rng(int.from_bytes(self.key()))
+
+    def run(self, total: int | None = None, unit: str = "it") -> AbstractContextManager[Run]:
+        """A run on this machine's threads. With a `total`, its work shows in a progress bar if asked."""
+        if self.progress and total is not None:
+            return self._run_with_bar(total, unit)
+        return nullcontext(Run(ISA, self.n_threads))
+
+    @contextmanager
+    def _run_with_bar(self, total: int, unit: str) -> Iterator[Run]:
+        from tqdm.auto import tqdm
+
+        with tqdm(total=total, unit=unit) as bar:
+            run = Run(ISA, self.n_threads, lambda done: bar.update(done - bar.n))
+            yield run
+            bar.update(run.done - bar.n)
+
+    def spread(
+        self, task: Callable[[Shared, int, int, Run], Part], shared: Shared, total: int, unit: str
+    ) -> Iterator[Part]:
+        """Yield task(shared, first, count, run) for consecutive ranges that cover `total` items.
+
+        On threads there is one range, and the core divides it. On a cluster there are several, so
+        `task` must be a module-level function, `shared` picklable, and an item's result independent of
+        the range that it falls in. A task reports each item to its run.
+        """
+        with self.run(total, unit) as run:
+            yield task(shared, 0, total, run)

@@ -1,0 +1,1 @@
+"""Bindings of the C core: buffers, the GIL and status codes, and no logic."""

@@ -1,0 +1,19 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from perturbmap._core.base import Model, Plan, Run
+from perturbmap._types import Floats, Labels
+from perturbmap.perturbation.noise import Noise
+
+def draw(
+    plan: Plan,
+    noise: Noise,
+    first: int,
+    count: int,
+    values: Floats | None,
+    upper_values: Floats | None,
+    wins: Floats | None,
+    labels: Labels | None,
+    run: Run,
+) -> None: ...
+def noise_of(model: Model, noise: Noise, draw: int, values: NDArray[np.float32], run: Run) -> None: ...

@@ -1,0 +1,13 @@
+"""The errors that callers may want to tell apart. All are kinds of ValueError."""
+
+
+class InfeasibleError(ValueError):
+    """The model's hard constraints leave no labelling."""
+
+
+class NotApplicableError(ValueError):
+    """The named method cannot handle this model."""
+
+
+class TooLargeError(ValueError):
+    """The input is past a stated limit."""

@@ -1,0 +1,124 @@
+"""The public entries to inference. Each method is a function of the same name in its own module."""
+
+from collections.abc import Callable
+
+from perturbmap import _validate
+from perturbmap._context import Context
+from perturbmap._types import Seed, Workers
+from perturbmap.inference import (
+    adaptive,
+    ais,
+    auto_partition,
+    auto_sampling,
+    cftp,
+    exact,
+    gibbs,
+    mean_field,
+    perturbed,
+    rejection,
+    sequential,
+    smc,
+    sum_product,
+    variational,
+)
+from perturbmap.inference.results import LogPartition, Marginals, Samples
+from perturbmap.model.mrf import MRF, check_model
+from perturbmap.perturbation.runner import MAX_DRAWS
+
+PARTITION_METHODS: dict[str, Callable[[MRF, Context], LogPartition]] = {
+    "auto": auto_partition.log_partition,
+    "exact": exact.log_partition,
+    "perturb": perturbed.log_partition,
+    "sequential": sequential.log_partition,
+    "variational": variational.log_partition,
+    "ais": ais.log_partition,
+    "smc": smc.log_partition,
+    "adaptive": adaptive.log_partition,
+}
+MARGINAL_METHODS: dict[str, Callable[[MRF, bool, Context], Marginals]] = {
+    "auto": auto_sampling.marginals,
+    "exact": exact.marginals,
+    "perturb": perturbed.marginals,
+    "gibbs": gibbs.marginals,
+    "sum_product": sum_product.marginals,
+    "mean_field": mean_field.marginals,
+}
+SAMPLE_METHODS: dict[str, Callable[[MRF, int, Context], Samples]] = {
+    "auto": auto_sampling.sample,
+    "exact": exact.sample,
+    "rejection": rejection.sample,
+    "sequential": sequential.sample,
+    "cftp": cftp.sample,
+    "gibbs": gibbs.sample,
+    "perturb": perturbed.sample,
+}
+
+
+def log_partition(
+    model: MRF,
+    method: str = "auto",
+    *,
+    effort: float = 1.0,
+    confidence_level: float = 0.95,
+    rng: Seed = None,
+    workers: Workers = -1,
+    progress: bool = False,
+) -> LogPartition:
+    """Bracket ln Z: both sides hold together with probability at least `confidence_level`.
+
+    `method` is `auto`, `exact`, `perturb`, `sequential`, `variational`, `ais`, `smc` or `adaptive`.
+    `effort` scales the work of the approximate ones.
+    """
+    check_model(model)
+    infer = _validate.choice("method", method, PARTITION_METHODS)
+    context = Context(
+        rng=rng, workers=workers, progress=progress, confidence_level=confidence_level, effort=effort
+    )
+    return infer(model, context)
+
+
+def marginals(
+    model: MRF,
+    method: str = "auto",
+    *,
+    edges: bool = False,
+    effort: float = 1.0,
+    rng: Seed = None,
+    workers: Workers = -1,
+    progress: bool = False,
+) -> Marginals:
+    """Each variable's distribution, and with `edges` each edge's too.
+
+    `method` is `auto`, `exact`, `perturb`, `gibbs`, `sum_product` or `mean_field`.
+    `effort` scales the work of the approximate ones.
+    """
+    check_model(model)
+    infer = _validate.choice("method", method, MARGINAL_METHODS)
+    return infer(model, bool(edges), Context(rng=rng, workers=workers, progress=progress, effort=effort))
+
+
+def sample(
+    model: MRF,
+    n_samples: int = 1,
+    method: str = "auto",
+    *,
+    alpha: float | None = None,
+    effort: float = 1.0,
+    rng: Seed = None,
+    workers: Workers = -1,
+    progress: bool = False,
+) -> Samples:
+    """Draw labellings from the model.
+
+    `method` is `auto`, `exact`, `rejection` (which takes `alpha`), `sequential`, `cftp`, `gibbs` or
+    `perturb`. `effort` scales the work of the approximate ones.
+    """
+    check_model(model)
+    infer = _validate.choice("method", method, SAMPLE_METHODS)
+    n_samples = _validate.integer("n_samples", n_samples, 1, MAX_DRAWS)
+    context = Context(rng=rng, workers=workers, progress=progress, effort=effort)
+    if alpha is None:
+        return infer(model, n_samples, context)
+    if method != "rejection":
+        raise ValueError(f"alpha belongs to method='rejection', not to {method!r}")
+    return rejection.sample(model, n_samples, context, _validate.number("alpha", alpha, -1))

@@ -1,0 +1,6 @@
+def read() -> None:
+    raise NotImplementedError
+
+
+def write() -> None:
+    raise NotImplementedError

@@ -1,0 +1,274 @@
+"""The model class."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from perturbmap import _validate
+from perturbmap._context import serial_run
+from perturbmap._core.base import Model
+from perturbmap._errors import InfeasibleError
+from perturbmap._types import Floats, Labels
+from perturbmap.model.limits import check_size
+from perturbmap.model.pairwise import Pairwise, PairwiseLike, Potts, Tables, check_signs, checked_pairwise
+from perturbmap.model.topology import Graph, Grid
+
+_POTTS = Potts()
+
+
+def _check_unary(name: str, unary: Floats) -> None:
+    if _validate.check_costs(name, unary)[1] == math.inf:
+        _check_some_label_allowed(name, unary)
+
+
+def _check_some_label_allowed(name: str, unary: Floats) -> None:
+    # A product over the short last axis is many times faster than a reduction along it.
+    stuck = ~((unary < math.inf) @ np.ones(unary.shape[-1], dtype=bool))
+    if stuck.any():
+        place, _ = _validate.first_place(name, stuck)
+        raise InfeasibleError(f"{place} leaves its variable no allowed label, so no labelling is possible")
+
+
+def _graph_unary(unary: ArrayLike | Sequence[ArrayLike]) -> tuple[Floats, Labels | None]:
+    """The costs padded with +inf, and the label counts if they differ."""
+    if isinstance(unary, list | tuple) and len({np.shape(row) for row in unary}) > 1:
+        rows = [_validate.real_array(f"unary[{i}]", row) for i, row in enumerate(unary)]
+        for i, row in enumerate(rows):
+            if row.ndim != 1 or row.size == 0:
+                raise ValueError(f"unary[{i}] has shape {row.shape}, but it must list one cost per label")
+        counts = np.array([row.size for row in rows], dtype=np.int32)
+        check_size("unary", len(rows), int(counts.max()))
+        padded = np.full((len(rows), counts.max()), math.inf)
+        padded[np.arange(counts.max()) < counts[:, None]] = np.concatenate(rows)
+        return padded, counts
+    given = _validate.real_array("unary", unary)  # type: ignore[arg-type]
+    if given.ndim != 2:
+        hint = "; for an image use MRF.grid" if given.ndim > 2 else ""
+        raise ValueError(f"unary has shape {given.shape}, but it must be (n_variables, n_labels){hint}")
+    check_size("unary", *given.shape)
+    return _validate.float_copy("unary", given), None
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class MRF:
+    """A pairwise Markov random field, p(x) = exp(-E(x)) / Z. Immutable and picklable.
+
+    E(x) = sum_i unary[i, x_i] + sum_e weights[e] * V_e(x_i, x_j), over the edges e = (i, j).
+    A cost of +inf forbids a label or a pair, and 0 * inf is 0. The arguments are copied.
+
+    Parameters
+    ----------
+    unary : (n, K) array, or a list of 1-D arrays when label counts differ.
+    edges : (m, 2) integers, in any order or direction. Repeats add up.
+    pairwise : `Potts`, `Linear` or `Quadratic`; a shared (K, K) table; (m, K, K); or a list of one
+        table per edge. A table's row is the label of the edge's first end.
+    weights : a scalar or (m,). May be negative.
+    """
+
+    topology: Graph | Grid
+    unary: Floats  # (*shape, n_labels), +inf beyond a variable's own labels
+    pairwise: Pairwise
+    weights: Floats  # as the constructor takes them: (n_edges,), or (n_offsets, *shape) on a grid
+    uneven_counts: Labels | None  # each variable's label count, if they differ
+
+    def __init__(
+        self,
+        unary: ArrayLike | Sequence[ArrayLike],
+        edges: ArrayLike,
+        pairwise: PairwiseLike = _POTTS,
+        weights: ArrayLike = 1.0,
+    ) -> None:
+        costs, counts = _graph_unary(unary)
+        self._build(Graph.checked(len(costs), edges), costs, pairwise, weights, counts)
+
+    @classmethod
+    def grid(
+        cls,
+        unary: ArrayLike,
+        pairwise: PairwiseLike = _POTTS,
+        weights: ArrayLike = 1.0,
+        *,
+        connectivity: int | None = None,
+        offsets: ArrayLike | None = None,
+        label_axis: int = -1,
+    ) -> MRF:
+        """A model on a grid of 1, 2 or 3 dimensions.
+
+        Parameters
+        ----------
+        unary : (*shape, K) array, with the labels along `label_axis`.
+        pairwise : as for `MRF`; tables per edge follow the order of `edges`.
+        weights : a scalar, one number per offset, or (n_offsets, *shape), where weights[d][p] belongs
+            to the edge from p to p + offsets[d] and is ignored if that leaves the grid.
+        connectivity : 4 or 8 in 2-D; 6, 18 or 26 in 3-D. By default, faces only.
+        offsets : (n_offsets, len(shape)) integers, in place of `connectivity`.
+        """
+        given = _validate.real_array("unary", unary)
+        if not 2 <= given.ndim <= 4:
+            raise ValueError(
+                f"unary has shape {given.shape}, but it must have 1 to 3 grid axes and one of labels"
+            )
+        label_axis = _validate.axis("label_axis", label_axis, given.ndim)
+        if label_axis != given.ndim - 1:
+            check_size("unary", given.size // max(given.shape[label_axis], 1), given.shape[label_axis])
+            _validate.check_costs("unary", given.astype(np.float64, copy=False))
+            given = np.moveaxis(given, label_axis, -1)
+        check_size("unary", math.prod(given.shape[:-1]), given.shape[-1])
+        topology = Grid.checked(given.shape[:-1], connectivity, offsets)
+        model = cls.__new__(cls)
+        model._build(topology, _validate.float_copy("unary", given), pairwise, weights, None)
+        return model
+
+    def _build(
+        self,
+        topology: Graph | Grid,
+        unary: Floats,
+        pairwise: PairwiseLike,
+        weights: ArrayLike,
+        counts: Labels | None,
+    ) -> None:
+        _check_unary("unary", unary)
+        slot_weights = topology.checked_weights(weights)
+        _validate.check_costs("weights", slot_weights)
+        costs = checked_pairwise(pairwise, topology, unary.shape[-1], counts)
+        check_signs(costs, slot_weights, topology)
+        self.__setstate__((topology, unary, costs, slot_weights, counts))
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.topology, self.unary, self.pairwise, self.weights, self.uneven_counts
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.__dict__.update(zip(self.__dataclass_fields__, state, strict=True))
+        # The core trusts these arrays, so nobody may write to them.
+        for holder in (self, self.topology, self.pairwise):
+            for value in vars(holder).values():
+                if isinstance(value, np.ndarray):
+                    value.flags.writeable = False
+
+    def _replace(
+        self, *, unary: Floats | None = None, pairwise: Pairwise | None = None, weights: Floats | None = None
+    ) -> MRF:
+        """A model on the same graph. Takes over the given arrays, unchecked."""
+        model = MRF.__new__(MRF)
+        model.__setstate__((
+            self.topology,
+            self.unary if unary is None else np.ascontiguousarray(unary).reshape(self.unary.shape),
+            self.pairwise if pairwise is None else pairwise,
+            self.weights if weights is None else np.ascontiguousarray(weights).reshape(self.weights.shape),
+            self.uneven_counts,
+        ))  # fmt: skip
+        return model
+
+    @cached_property
+    def _core(self) -> Model:
+        pairwise = self.pairwise
+        tables, start = (pairwise.values, pairwise.start) if isinstance(pairwise, Tables) else (None, None)
+        unary = self.unary.reshape(-1, self.n_labels)
+        edges, shape, offsets = self.topology.core_layout
+        return Model(
+            unary,
+            self.uneven_counts,
+            self.weights,
+            edges,
+            shape,
+            offsets,
+            pairwise.kind,
+            pairwise.cap,
+            tables,
+            start,
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of a labelling: the grid's, or (n,) for a graph."""
+        return self.topology.shape
+
+    @property
+    def n_variables(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def n_edges(self) -> int:
+        return self.topology.n_edges
+
+    @property
+    def n_labels(self) -> int:
+        """The largest label count of any variable."""
+        return int(self.unary.shape[-1])
+
+    @property
+    def label_counts(self) -> Labels:
+        """Each variable's label count, shaped like a labelling."""
+        counts = np.int32(self.n_labels) if self.uneven_counts is None else self.uneven_counts
+        return np.broadcast_to(counts, self.shape)
+
+    @property
+    def edges(self) -> Labels:
+        """(n_edges, 2) flat variable indices. A grid lists its edges offset by offset, row-major."""
+        return self.topology.edges
+
+    def __repr__(self) -> str:
+        sizes = f"shape={self.shape}, n_labels={self.n_labels}, n_edges={self.n_edges}"
+        return f"MRF({sizes}, pairwise={self.pairwise})"
+
+    def _checked_labels(
+        self, name: str, labels: ArrayLike, *, batch: bool = False, free: bool = False
+    ) -> Labels:
+        """An int32 copy. `batch` allows leading axes; `free` allows negative entries, which become -1."""
+        given = _validate.integer_array(name, labels)
+        if (given.shape[-len(self.shape) :] if batch else given.shape) != self.shape:
+            hint = "; pass its transpose" if given.shape[::-1] == self.shape else ""
+            raise ValueError(f"{name} has shape {given.shape}, but the model has shape {self.shape}{hint}")
+        bad = given >= self.label_counts
+        if not free:
+            bad |= given < 0
+        elif given.dtype.kind == "i":
+            given = np.maximum(given, -1)
+        if bad.any():
+            place, index = _validate.first_place(name, bad)
+            last = self.label_counts[index[-len(self.shape) :]] - 1
+            raise ValueError(f"{place} is {given[index]}, but that variable's labels are 0 to {last}")
+        return np.array(given, dtype=np.int32, order="C")
+
+    def energy(self, labels: ArrayLike) -> Any:
+        """E(labels) in float64: a scalar, or an array if `labels` has leading batch axes."""
+        checked = self._checked_labels("labels", labels, batch=True)
+        energies = np.empty(checked.shape[: -len(self.shape)])
+        self._core.energies(checked, energies.reshape(-1), serial_run())
+        return energies[()]
+
+    def clamp(self, labels: ArrayLike) -> MRF:
+        """The model with the entries of `labels` that are >= 0 fixed.
+
+        It keeps its shape and all its costs, so its Z is the sum over the labellings that agree.
+        """
+        fixed = self._checked_labels("labels", labels, free=True)[..., None]
+        unary = np.where((fixed < 0) | (fixed == np.arange(self.n_labels)), self.unary, math.inf)
+        _check_some_label_allowed("labels", unary)
+        return self._replace(unary=unary)
+
+    def scaled(self, factor: float) -> MRF:
+        """The model with energy factor * E, which is this one at temperature 1 / factor."""
+        factor = _validate.number("factor", factor, -_validate.MAX_COST, _validate.MAX_COST)
+        if factor == 0:
+            unary, weights = np.zeros(self.unary.shape), np.zeros(self.weights.shape)
+        else:
+            unary, weights = factor * self.unary, factor * self.weights
+        if self.uneven_counts is not None:
+            unary[np.arange(self.n_labels) >= self.uneven_counts[:, None]] = math.inf
+        _validate.check_costs("factor * unary", unary)
+        _validate.check_costs("factor * weights", weights)
+        check_signs(self.pairwise, weights, self.topology)
+        return self._replace(unary=unary, weights=weights)
+
+
+def check_model(model: object, name: str = "model") -> None:
+    if not isinstance(model, MRF):
+        raise TypeError(f"{name} must be a perturbmap.MRF, not {type(model).__name__}")

@@ -1,0 +1,167 @@
+"""The kinds of pairwise cost V(a, b)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from perturbmap import _validate
+from perturbmap._types import Floats, Indices, Labels
+from perturbmap.model.topology import Graph, Grid
+
+
+def _distances(n_labels: int) -> Floats:
+    labels = np.arange(n_labels, dtype=np.float64)
+    return np.abs(labels[:, None] - labels)
+
+
+@dataclass(frozen=True)
+class Potts:
+    """V(a, b) = 1 if a != b, else 0."""
+
+    kind: ClassVar[int] = 0
+    cap: ClassVar[float] = 1.0
+
+    def table(self, n_labels: int) -> Floats:
+        return 1 - np.eye(n_labels)
+
+
+@dataclass(frozen=True)
+class _Truncated:
+    cap: float = math.inf
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "cap", _validate.number("cap", self.cap, 0, closed=True))
+
+
+@dataclass(frozen=True)
+class Linear(_Truncated):
+    """V(a, b) = min(|a - b|, cap)."""
+
+    kind: ClassVar[int] = 1
+
+    def table(self, n_labels: int) -> Floats:
+        return np.minimum(_distances(n_labels), self.cap)
+
+
+@dataclass(frozen=True)
+class Quadratic(_Truncated):
+    """V(a, b) = min((a - b)², cap)."""
+
+    kind: ClassVar[int] = 2
+
+    def table(self, n_labels: int) -> Floats:
+        return np.minimum(_distances(n_labels) ** 2, self.cap)
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """Explicit costs, row-major: one shared (K, K) table, or one per edge, end to end.
+
+    An edge's own table has a row for each label of its first end and a column for each of its second.
+    """
+
+    kind: ClassVar[int] = 3
+    cap: ClassVar[float] = math.inf
+    values: Floats
+    start: Indices | None = None  # by slot, where its table begins in `values`; None when shared
+
+    def __repr__(self) -> str:
+        return "a shared table" if self.start is None else "a table per edge"
+
+
+@dataclass(frozen=True, eq=False)
+class PackedTables:
+    """As `pairwise`: each edge's table flattened, all end to end, for readers of large files."""
+
+    values: ArrayLike
+
+
+Pairwise: TypeAlias = Potts | Linear | Quadratic | Tables
+PairwiseLike: TypeAlias = Potts | Linear | Quadratic | PackedTables | ArrayLike | Sequence[ArrayLike]
+
+
+def _listed_tables(tables: Sequence[Any], shapes: Labels) -> Floats:
+    if len(tables) != len(shapes):
+        raise ValueError(f"pairwise has {len(tables)} tables, but there are {len(shapes)} edges")
+    arrays = [_validate.real_array(f"pairwise[{e}]", table) for e, table in enumerate(tables)]
+    for e, (array, shape) in enumerate(zip(arrays, map(tuple, shapes.tolist()), strict=True)):
+        if array.shape != shape:
+            hint = "; pass its transpose" if array.shape[::-1] == shape else ""
+            raise ValueError(f"pairwise[{e}] has shape {array.shape}, but its edge needs {shape}{hint}")
+    return np.concatenate([np.empty(0), *arrays], axis=None, dtype=np.float64)
+
+
+def _is_list_of_tables(pairwise: Sequence[Any], n_labels: int) -> bool:
+    """Whether a list holds tables that need not all be (K, K), and not the rows of a shared one."""
+    try:
+        return np.shape(pairwise)[1:] not in ((n_labels,), (n_labels, n_labels)) and (
+            not pairwise or np.ndim(pairwise[0]) == 2
+        )
+    except ValueError:
+        return True
+
+
+def _per_edge(values: Floats, shapes: Labels, topology: Graph | Grid) -> Tables:
+    sizes = np.prod(shapes, axis=1, dtype=np.int64)
+    if values.shape != (sizes.sum(),):
+        raise ValueError(f"pairwise has {values.size} entries, but the edges' tables need {sizes.sum()}")
+    start = np.cumsum(sizes) - sizes
+    try:
+        _validate.check_costs("pairwise", values)
+    except ValueError:
+        bad = ~(np.abs(values) <= _validate.MAX_COST) & (values != math.inf)
+        e = int(np.searchsorted(start, np.argmax(bad), side="right")) - 1
+        _validate.check_costs(f"pairwise[{e}]", values[start[e] :][: sizes[e]].reshape(shapes[e]))
+    start_by_slot = np.zeros(topology.slot_shape, dtype=np.int64)
+    start_by_slot[topology.inside] = start
+    return Tables(values, start_by_slot)
+
+
+def checked_pairwise(
+    pairwise: PairwiseLike, topology: Graph | Grid, n_labels: int, label_counts: Labels | None
+) -> Pairwise:
+    if isinstance(pairwise, Potts | Linear | Quadratic):
+        return pairwise
+    if isinstance(pairwise, type):
+        raise TypeError(f"pairwise is the class {pairwise.__name__}; call it, as in {pairwise.__name__}()")
+
+    def shapes() -> Labels:
+        if label_counts is None:
+            return np.full((topology.n_edges, 2), n_labels, dtype=np.int32)
+        return label_counts[topology.edges]
+
+    if isinstance(pairwise, PackedTables):
+        return _per_edge(_validate.float_copy("pairwise", pairwise.values), shapes(), topology)
+    if isinstance(pairwise, list | tuple) and _is_list_of_tables(pairwise, n_labels):
+        return _per_edge(_listed_tables(pairwise, shapes()), shapes(), topology)
+    values = _validate.float_copy("pairwise", np.asanyarray(pairwise))
+    square = (n_labels, n_labels)
+    if values.shape not in (square, (topology.n_edges, *square)):
+        raise ValueError(
+            f"pairwise has shape {values.shape}, but it must be {square} or {(topology.n_edges, *square)}"
+        )
+    _validate.check_costs("pairwise", values)
+    if values.ndim == 2:
+        return Tables(values)
+    if label_counts is not None:
+        used = np.arange(n_labels) < shapes()[:, :, None]
+        values = values[used[:, 0, :, None] & used[:, 1, None, :]]
+    return _per_edge(values.ravel(), shapes(), topology)
+
+
+def check_signs(pairwise: Pairwise, weights: Floats, topology: Graph | Grid) -> None:
+    """Refuse the weights that would make some cost -inf."""
+    if not isinstance(pairwise, Tables) or pairwise.values.size == 0:
+        return
+    least: Floats = pairwise.values.min()
+    greatest: Floats = pairwise.values.max()
+    if pairwise.start is not None and (greatest == math.inf or (weights == math.inf).any()):
+        least, greatest, inside = np.zeros(weights.shape), np.zeros(weights.shape), topology.inside
+        least[inside] = np.minimum.reduceat(pairwise.values, pairwise.start[inside])
+        greatest[inside] = np.maximum.reduceat(pairwise.values, pairwise.start[inside])
+    bad = ((weights < 0) & (greatest == math.inf)) | ((weights == math.inf) & (least < 0))
+    _validate.refuse("weights", weights, bad, "times its pairwise table that gives a cost of -inf")

@@ -1,0 +1,77 @@
+"""Unary costs and edge weights from what users have: probabilities and images."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from perturbmap import _validate
+from perturbmap._types import Floats
+from perturbmap.model.topology import Grid
+
+
+def unary_from_probabilities(p: ArrayLike, *, label_axis: int = -1, floor: float = 0.0) -> Floats:
+    """-ln max(p, floor), with the labels moved last. A probability of 0 forbids its label."""
+    probabilities = _validate.finite_array("p", p)
+    if probabilities.ndim == 0:
+        raise ValueError("p is a scalar, but it needs an axis of labels")
+    _validate.refuse("p", probabilities, probabilities < 0, "a probability cannot be negative")
+    label_axis = _validate.axis("label_axis", label_axis, probabilities.ndim)
+    floor = _validate.number("floor", floor, 0, 1, closed=True)
+    with np.errstate(divide="ignore"):
+        unary: Floats = -np.log(np.maximum(np.moveaxis(probabilities, label_axis, -1), floor))
+    return unary
+
+
+def _checked_spacing(spacing: ArrayLike | None, ndim: int) -> Floats:
+    lengths = _validate.finite_array("spacing", 1.0 if spacing is None else spacing)
+    if lengths.shape not in ((), (ndim,)):
+        raise ValueError(f"spacing has shape {lengths.shape}, but it must be a scalar or ({ndim},)")
+    _validate.refuse("spacing", lengths, lengths <= 0, "it must be positive")
+    return lengths
+
+
+def contrast_weights(
+    image: ArrayLike,
+    *,
+    connectivity: int | None = None,
+    offsets: ArrayLike | None = None,
+    channel_axis: int | None = None,
+    beta: float | None = None,
+    spacing: ArrayLike | None = None,
+) -> Floats:
+    """Edge weights exp(-beta |I_p - I_q|²) / distance(p, q), shaped for `MRF.grid`.
+
+    By default beta = 1 / (2 mean |I_p - I_q|²) over all edges (Rother et al. 2004). Give `channel_axis`
+    for a colour image, which is otherwise read as a volume, and `spacing` for pixels that are not square.
+    """
+    pixels = _validate.finite_array("image", image)
+    if channel_axis is None:
+        channels = pixels[None]
+    else:
+        channels = np.moveaxis(pixels, _validate.axis("channel_axis", channel_axis, pixels.ndim), 0)
+    if not 2 <= channels.ndim <= 4 or pixels.size == 0:
+        raise ValueError(
+            f"image has shape {pixels.shape}, but it needs pixels along 1 to 3 axes beside channel_axis"
+        )
+    grid = Grid.checked(channels.shape[1:], connectivity, offsets)
+    lengths = _checked_spacing(spacing, len(grid.shape))
+    if beta is None:
+        # The default beta makes the image's scale irrelevant; removing it keeps the squares in range.
+        pixels /= max(pixels.max(), -pixels.min()) or 1
+
+    weights = np.zeros(grid.slot_shape)
+    for plane, offset in zip(weights, grid.offsets, strict=True):
+        first, second = grid.ends(offset)
+        for channel in channels:
+            step = channel[first] - channel[second]
+            plane[first] += np.square(step, out=step)
+    if beta is None:
+        total = float(weights.sum())
+        beta = grid.n_edges / (2 * total) if total > 1e-290 else 0.0
+    weights *= -_validate.number("beta", beta, 0, _validate.MAX_COST, closed=True)
+    np.exp(weights, out=weights)
+    for plane, offset in zip(weights, grid.offsets, strict=True):
+        plane /= math.hypot(*(lengths * offset))
+    weights *= grid.inside
+    return weights

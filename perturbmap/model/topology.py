@@ -1,0 +1,175 @@
+"""Which variables are joined: a grid with offsets, or a list of edges.
+
+Edges are stored by slot. A graph has one slot per edge; a grid has one per offset and pixel, whether or
+not that edge stays inside.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from perturbmap import _validate
+from perturbmap._types import Floats, Labels, Mask
+from perturbmap.model.limits import MAX_EDGES, MAX_OFFSETS, check_limit
+
+Offset = tuple[int, ...]
+Region = tuple[slice, ...]
+
+
+def _neighbourhood(ndim: int, most_axes: int) -> tuple[Offset, ...]:
+    """One of each opposite pair of unit steps along up to `most_axes` axes, faces first."""
+    return tuple(
+        tuple(dict(zip(axes, (1, *signs), strict=True)).get(axis, 0) for axis in range(ndim))
+        for n_axes in range(1, most_axes + 1)
+        for axes in itertools.combinations(range(ndim), n_axes)
+        for signs in itertools.product((1, -1), repeat=n_axes - 1)
+    )
+
+
+_NEIGHBOURHOODS = {
+    ndim: {2 * len(offsets): offsets for offsets in (_neighbourhood(ndim, k + 1) for k in range(ndim))}
+    for ndim in (1, 2, 3)
+}
+
+
+def _checked_offsets(ndim: int, connectivity: int | None, offsets: ArrayLike | None) -> tuple[Offset, ...]:
+    if offsets is None:
+        known = _NEIGHBOURHOODS[ndim]
+        count = 2 * ndim if connectivity is None else _validate.integer("connectivity", connectivity)
+        if count not in known:
+            raise ValueError(f"connectivity is {count}, but a {ndim}-D grid takes one of {list(known)}")
+        return known[count]
+    if connectivity is not None:
+        raise ValueError("give connectivity or offsets, not both")
+    steps = _validate.integer_array("offsets", offsets)
+    if steps.size == 0 or (ndim == 1 and steps.ndim == 1):
+        steps = steps.reshape(-1, ndim)
+    if steps.ndim != 2 or steps.shape[1] != ndim:
+        raise ValueError(f"offsets has shape {steps.shape}, but a {ndim}-D grid needs (n_offsets, {ndim})")
+    check_limit("offsets", len(steps), "rows", MAX_OFFSETS)
+    _validate.refuse("offsets", steps, ~np.any(steps, axis=1), "that would be a self-loop")
+    return tuple(map(tuple, steps.tolist()))
+
+
+@dataclass(frozen=True)
+class Grid:
+    shape: tuple[int, ...]
+    offsets: tuple[Offset, ...]
+
+    @classmethod
+    def checked(cls, shape: tuple[int, ...], connectivity: int | None, offsets: ArrayLike | None) -> "Grid":
+        grid = cls(shape, _checked_offsets(len(shape), connectivity, offsets))
+        check_limit("the grid", math.prod(grid.slot_shape), "pixels times offsets", MAX_EDGES)
+        return grid
+
+    @property
+    def slot_shape(self) -> tuple[int, ...]:
+        return (len(self.offsets), *self.shape)
+
+    @property
+    def n_edges(self) -> int:
+        return sum(
+            math.prod(max(size - abs(step), 0) for size, step in zip(self.shape, offset, strict=True))
+            for offset in self.offsets
+        )
+
+    def ends(self, offset: Offset) -> tuple[Region, Region]:
+        """The pixels that are the first ends, and the second ends, of the edges along `offset`."""
+
+        def region(sign: int) -> Region:
+            pairs = zip(self.shape, offset, strict=True)
+            return tuple(
+                slice(max(0, -sign * step), max(0, size - max(0, sign * step))) for size, step in pairs
+            )
+
+        return region(1), region(-1)
+
+    @property
+    def inside(self) -> Mask:
+        """Which slots are edges."""
+        inside = np.zeros(self.slot_shape, dtype=bool)
+        for plane, offset in zip(inside, self.offsets, strict=True):
+            plane[self.ends(offset)[0]] = True
+        return inside
+
+    @property
+    def edges(self) -> Labels:
+        pixels = np.arange(math.prod(self.shape), dtype=np.int32).reshape(self.shape)
+        pairs = [np.stack([pixels[end].ravel() for end in self.ends(offset)], 1) for offset in self.offsets]
+        return np.concatenate([np.empty((0, 2), np.int32), *pairs])
+
+    def checked_weights(self, weights: ArrayLike) -> Floats:
+        """A copy by slot, with 0 where an edge leaves the grid."""
+        given = _validate.real_array("weights", weights)
+        if given.shape == (len(self.offsets),):
+            given = given.reshape(-1, *(1,) * len(self.shape))
+        elif given.ndim and given.shape != self.slot_shape:
+            swapped = sorted(given.shape) == sorted(self.slot_shape)
+            raise ValueError(
+                f"weights has shape {given.shape}, but this grid takes a scalar, {self.slot_shape[:1]} or "
+                f"{self.slot_shape}" + ("; transpose its axes" if swapped else "")
+            )
+        slots = np.empty(self.slot_shape)
+        slots[...] = given
+        for d, offset in enumerate(self.offsets):
+            for axis, step in enumerate(offset):
+                if step:
+                    outside = slice(-step, None) if step > 0 else slice(-step)
+                    slots[(d, *(slice(None),) * axis, outside)] = 0
+        return slots
+
+    @cached_property
+    def core_layout(self) -> tuple[None, tuple[int, ...], Labels]:
+        padding = 3 - len(self.shape)
+        offsets = [
+            (0,) * padding
+            + tuple(max(-size, min(step, size)) for size, step in zip(self.shape, offset, strict=True))
+            for offset in self.offsets
+        ]
+        return None, (1,) * padding + self.shape, np.array(offsets, np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    shape: tuple[int]
+    edges: Labels
+
+    @classmethod
+    def checked(cls, n_variables: int, edges: ArrayLike) -> "Graph":
+        ends = _validate.integer_array("edges", edges)
+        if ends.size == 0:
+            ends = ends.reshape(0, 2)
+        if ends.ndim != 2 or ends.shape[1] != 2:
+            hint = "; pass its transpose" if ends.ndim == 2 and len(ends) == 2 else ""
+            raise ValueError(f"edges has shape {ends.shape}, but it must be (n_edges, 2){hint}")
+        check_limit("edges", len(ends), "rows", MAX_EDGES)
+        outside = (ends < 0) | (ends >= n_variables)
+        _validate.refuse("edges", ends, outside, f"the variables are 0 to {n_variables - 1}")
+        _validate.refuse("edges", ends, ends[:, 0] == ends[:, 1], "a self-loop belongs in unary")
+        return cls((n_variables,), np.array(ends, dtype=np.int32, order="C"))
+
+    @property
+    def n_edges(self) -> int:
+        return len(self.edges)
+
+    @property
+    def slot_shape(self) -> tuple[int, ...]:
+        return (self.n_edges,)
+
+    @property
+    def inside(self) -> Mask:
+        return np.ones(self.n_edges, dtype=bool)
+
+    def checked_weights(self, weights: ArrayLike) -> Floats:
+        given = _validate.real_array("weights", weights)
+        if given.ndim and given.shape != self.slot_shape:
+            raise ValueError(f"weights has shape {given.shape}, but it must be a scalar or {self.slot_shape}")
+        return np.full(self.n_edges, given, dtype=np.float64)
+
+    @property
+    def core_layout(self) -> tuple[Labels, tuple[int, ...], None]:
+        return self.edges, (1, 1, *self.shape), None

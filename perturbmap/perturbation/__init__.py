@@ -1,0 +1,1 @@
+"""Solving one model again and again under Gumbel noise."""

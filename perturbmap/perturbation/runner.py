@@ -1,0 +1,88 @@
+"""The draw loop as the layers above use it."""
+
+import enum
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from perturbmap import _validate
+from perturbmap._context import Context
+from perturbmap._core import draws
+from perturbmap._core.base import Run
+from perturbmap._types import Floats, Labels
+from perturbmap.model import MRF
+from perturbmap.perturbation.noise import Noise
+from perturbmap.solvers.base import WANT_BOUND, WANT_LABELS, Prepared
+from perturbmap.solvers.choose import SOLVERS
+
+MAX_DRAWS = 2**31 - 1
+
+
+class Keep(enum.IntFlag):
+    """What to record of the draws. The solver is spared the work that nothing kept needs."""
+
+    VALUES = 1
+    UPPER_VALUES = 2
+    WINS = 4
+    LABELS = 8
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The record of some draws. What was not kept is empty."""
+
+    values: Floats
+    upper_values: Floats
+    wins: Floats  # (*shape, K): how often each label won
+    labels: Labels
+    method: str
+    exact: bool
+
+
+@dataclass
+class _Job:
+    model: MRF
+    solver: str
+    noise: Noise
+    keep: int
+    prepared: Prepared | None = field(default=None, init=False)  # once per process that gets the job
+
+
+def _draw_range(job: _Job, first: int, count: int, run: Run) -> Tally:
+    model = job.model
+    kept = [bool(job.keep & flag) for flag in (1, 2, 4, 8)]
+    if job.prepared is None:
+        wanted = WANT_BOUND * kept[1] + WANT_LABELS * (kept[0] or kept[2] or kept[3])
+        job.prepared = SOLVERS[job.solver].prepare(model, wanted, run)
+    values = np.empty(count * kept[0])
+    upper_values = np.empty(count * kept[1])
+    wins = np.zeros(model.unary.shape if kept[2] else 0)
+    labels = np.empty((count * kept[3], *model.shape), dtype=np.int32)
+    draws.draw(
+        job.prepared.plan,
+        job.noise,
+        first,
+        count,
+        values if kept[0] else None,
+        upper_values if kept[1] else None,
+        wins if kept[2] else None,
+        labels if kept[3] else None,
+        run,
+    )
+    return Tally(values, upper_values, wins, labels, job.prepared.method, job.prepared.exact)
+
+
+def run_draws(model: MRF, n_draws: int, solver: str, noise: Noise, keep: Keep, context: Context) -> Tally:
+    """Maximise -E(x) + noise(x) for draws 0 to n_draws - 1, wherever the context's workers are."""
+    n_draws = _validate.integer("n_draws", n_draws, 1, MAX_DRAWS)
+    _validate.choice("solver", solver, SOLVERS)
+    parts = context.spread(_draw_range, _Job(model, solver, noise, int(keep)), n_draws, "draw")
+    total = next(parts)
+    series = [(total.values, total.upper_values, total.labels)]
+    for part in parts:
+        np.add(total.wins, part.wins, out=total.wins)
+        series.append((part.values, part.upper_values, part.labels))
+    if len(series) == 1:
+        return total
+    values, upper_values, labels = (np.concatenate(pieces) for pieces in zip(*series, strict=True))
+    return Tally(values, upper_values, total.wins, labels, total.method, total.exact)

@@ -1,0 +1,1 @@
+"""MAP solvers, one module for each method."""

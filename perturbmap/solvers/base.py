@@ -1,0 +1,53 @@
+"""What every solver gives."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+from perturbmap._core.base import Plan, Run
+from perturbmap._results import Result
+from perturbmap._types import Labels
+from perturbmap.model import MRF
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Solution(Result):
+    """A labelling and its energy.
+
+    `lower_bound` is proved not to exceed the least energy, and is -inf if the method has none.
+    `optimal` is true only when the labelling is proved to have the least energy, to float64 rounding.
+    """
+
+    labels: Labels
+    energy: float
+    lower_bound: float
+    optimal: bool
+    method: str
+
+
+def conclude(model: MRF, labels: Labels, energy: float, bound: float, method: str) -> Solution:
+    """The solution that a proved bound supports: optimal if the two meet, to a few roundings."""
+    optimal = math.isfinite(energy) and energy - bound <= 8 * math.ulp(energy)
+    return Solution(labels.reshape(model.shape), energy, min(bound, energy), optimal, method)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A solver made ready for many solves of one model under changing unary costs."""
+
+    plan: Plan
+    method: str
+    exact: bool  # every solve finds the optimum
+
+
+class Solver(Protocol):
+    """A module of this package. Both functions raise NotApplicableError for a model that it cannot take."""
+
+    def solve(self, model: MRF, init: Labels | None, run: Run) -> Solution: ...
+
+    def prepare(self, model: MRF, wanted: int, run: Run) -> Prepared:
+        """`wanted` holds WANT_LABELS, WANT_BOUND or both: all that the plan will be asked for."""
+
+
+WANT_LABELS = 1
+WANT_BOUND = 2

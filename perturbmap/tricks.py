@@ -1,0 +1,1 @@
+"""The Gumbel trick and its relatives."""
