@@ -1,12 +1,15 @@
+"""The solver for any model."""
+
 from perturbmap._core.base import Run
 from perturbmap._types import Labels
 from perturbmap.model import MRF
+from perturbmap.solvers import graphcut
 from perturbmap.solvers.base import Prepared, Solution
 
 
 def solve(model: MRF, init: Labels | None, run: Run) -> Solution:
-    raise NotImplementedError
+    return graphcut.solve(model, init, run)
 
 
 def prepare(model: MRF, wanted: int, run: Run) -> Prepared:
-    raise NotImplementedError
+    return graphcut.prepare(model, wanted, run)
