@@ -1,0 +1,124 @@
+"""What the commands share: their options and their JSON."""
+
+import argparse
+import dataclasses
+import json
+import math
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias, TypedDict
+
+import numpy as np
+
+from perturbmap._results import Result
+from perturbmap._types import Workers
+
+Subparsers: TypeAlias = "argparse._SubParsersAction[Any]"
+
+CONNECT_SECONDS = 10
+
+
+class RunOptions(TypedDict):
+    rng: int
+    workers: Workers
+    progress: bool
+
+
+def bounded(convert: Callable[[str], Any], fits: Callable[[Any], bool], wanted: str) -> Callable[[str], Any]:
+    """An argparse `type` that takes only the values that fit."""
+
+    def parse(text: str) -> Any:
+        try:
+            if fits(value := convert(text)):
+                return value
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"expected {wanted}, found {text!r}")
+
+    return parse
+
+
+positive_integer = bounded(int, lambda value: value > 0, "a positive integer")
+positive_number = bounded(float, lambda value: 0 < value < math.inf, "a positive number")
+
+
+def add_command(
+    subparsers: Subparsers,
+    name: str,
+    run: Callable[[argparse.Namespace], None],
+    summary: str,
+    examples: Sequence[str],
+    *,
+    effort: bool = True,
+) -> argparse.ArgumentParser:
+    """A command with the shared options. For bad input, `run` raises ValueError or OSError."""
+    parser: argparse.ArgumentParser = subparsers.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog="\n  ".join(["examples:", *examples]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.set_defaults(run=run)
+    shared = parser.add_argument_group("shared options")
+    if effort:
+        shared.add_argument(
+            "--effort",
+            type=positive_number,
+            default=1.0,
+            metavar="X",
+            help="scales the work of approximate methods (default: 1)",
+        )
+    shared.add_argument(
+        "--seed",
+        type=bounded(int, lambda value: value >= 0, "an integer from 0"),
+        default=0,
+        metavar="N",
+        help="one seed always gives one result (default: 0)",
+    )
+    place = shared.add_mutually_exclusive_group()
+    place.add_argument(
+        "--workers",
+        type=bounded(int, lambda value: value > 0 or value == -1, "a thread count, or -1 for every core"),
+        default=-1,
+        metavar="N",
+        help="threads to use (default: every usable core)",
+    )
+    place.add_argument("--scheduler", metavar="ADDRESS", help="spread the draws over this Dask cluster")
+    shared.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    return parser
+
+
+@contextmanager
+def run_options(arguments: argparse.Namespace) -> Iterator[RunOptions]:
+    """The keywords that the shared options stand for, valid inside the block."""
+    options = RunOptions(rng=arguments.seed, workers=arguments.workers, progress=sys.stderr.isatty())
+    if arguments.scheduler is None:
+        yield options
+        return
+    from distributed import Client
+
+    with Client(arguments.scheduler, timeout=CONNECT_SECONDS, set_as_default=False) as client:
+        options["workers"] = client
+        yield options
+
+
+def result_fields(result: Result) -> dict[str, Any]:
+    """A result's public fields, by name."""
+    return {field.name: getattr(result, field.name) for field in dataclasses.fields(result) if field.repr}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist() if np.isfinite(value).all() else _plain(value.tolist())
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def to_json(fields: dict[str, Any], indent: int | None = None) -> str:
+    """Strict JSON. It has no infinities, so those become null."""
+    return json.dumps(_plain(fields), indent=indent, allow_nan=False)
