@@ -1,0 +1,75 @@
+"""Distances from scribbles along paths that avoid edges, found on a coarse copy of the image."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perturbmap._types import Floats, Mask
+from perturbmap.model.topology import Grid
+
+
+class Cells:
+    """Square blocks of pixels, just large enough that there are at most `most` of them."""
+
+    def __init__(self, shape: tuple[int, ...], most: int) -> None:
+        self.side = 1
+        while math.prod(-(-size // self.side) for size in shape) > most:
+            self.side += 1 + self.side // 16
+        self.shape = shape
+
+    def _reduce(self, operation: np.ufunc, pixels: NDArray[Any]) -> NDArray[Any]:
+        for axis in range(-len(self.shape), 0):
+            rows = np.moveaxis(pixels, axis, 0)
+            blocks = rows[:: self.side].copy(order="K")
+            for start in range(1, min(self.side, len(rows))):
+                part = rows[start :: self.side]
+                operation(blocks[: len(part)], part, out=blocks[: len(part)])
+            pixels = np.moveaxis(blocks, 0, axis)
+        return pixels
+
+    def any(self, mask: Mask) -> Mask:
+        return self._reduce(np.logical_or, mask)
+
+    def mean(self, planes: NDArray[np.float32]) -> NDArray[np.float32]:
+        sums = self._reduce(np.add, planes)
+        sums /= self._reduce(np.add, np.ones(self.shape, np.float32))
+        return sums
+
+    def enlarge(self, coarse: NDArray[Any]) -> NDArray[Any]:
+        """Values at the pixels, interpolated between the centres of the cells."""
+        for axis, size in reversed(list(enumerate(self.shape))):
+            last = coarse.shape[axis] - 1
+            place = np.clip((np.arange(size) + 0.5) / self.side - 0.5, 0, last)
+            before = place.astype(np.int64)
+            share = (place - before).astype(coarse.dtype).reshape(-1, *(1,) * (len(self.shape) - 1 - axis))
+            slope = np.diff(coarse, axis=axis, append=coarse.take([last], axis)).take(before, axis)
+            slope *= share
+            slope += coarse.take(before, axis)
+            coarse = slope
+        return coarse
+
+
+def geodesic_distances(features: NDArray[Any], sources: list[Mask], flat_cost: float) -> Floats:
+    """(len(sources), *shape) shortest paths, where a step costs its change in `features` (channels, *shape).
+
+    Changes count relative to their mean, and crossing a flat area costs `flat_cost` a step.
+    """
+    from scipy import sparse
+
+    shape = features.shape[1:]
+    grid = Grid.checked(shape, 8 if len(shape) == 2 else None, None)
+    changes, lengths = [], []
+    for offset in grid.offsets:
+        first, second = grid.ends(offset)
+        changes.append(np.square(features[:, *first] - features[:, *second]).sum(axis=0).ravel())
+        lengths.append(np.full(changes[-1].size, math.hypot(*offset)))
+    change = np.concatenate(changes)
+    costs = change / (change.mean() or 1) + flat_cost * np.concatenate(lengths)
+    graph = sparse.csr_matrix((costs, tuple(grid.edges.T)), shape=(math.prod(shape),) * 2)
+    graph = graph + graph.T
+    found = [
+        sparse.csgraph.dijkstra(graph, indices=np.flatnonzero(cells), min_only=True) for cells in sources
+    ]
+    return np.reshape(found, (len(sources), *shape))
