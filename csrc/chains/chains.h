@@ -1,0 +1,82 @@
+/* Markov chains on a model. A batch is PM_LANES chains, one to a vector lane: state[i * PM_LANES + l]
+ * is the label of variable i in chain l, and must be below that variable's label count. */
+#ifndef PM_CHAINS_H
+#define PM_CHAINS_H
+
+#include "base/model.h"
+#include "base/random.h"
+
+typedef uint16_t pm_label;
+
+/* The target q^reference exp(-unary U - pair V), for the model's unary and pairwise energies U and V.
+ * An edge costs at most `ceiling` more than its least; a finite one softens the hard constraints. */
+typedef struct {
+    double unary, pair, reference, ceiling;
+} pm_heat;
+
+/* q^(1 - beta) exp(-beta E) */
+PM_INLINE pm_heat pm_annealed(double beta) { return (pm_heat){beta, beta, 1 - beta, INFINITY}; }
+
+/* Two labels and moderate couplings: E(x) = constant + sum_i field_i x_i + sum_e weight_e [x_i != x_j]. */
+typedef struct {
+    float field, reference_field, total_weight;
+} pm_spin;
+
+typedef struct {
+    int32_t neighbour;
+    float weight;
+} pm_bond;
+
+/* WIDE computes in float64, for costs so large that float32 would lose the small ones beside them. */
+enum { PM_FORM_BINARY, PM_FORM_NARROW, PM_FORM_WIDE };
+
+/* A model made ready for sampling. Threads share it, so it never changes once built. */
+typedef struct {
+    const pm_model *model;
+    const double *reference; /* -ln q, n x n_labels; NULL for q = 1 */
+    pm_arena arena;
+    int form;
+    pm_adjacency adjacency;
+
+    /* The variables by colour, cut into chunks: the units of threading and of random streams. */
+    int32_t *order, *chunk_start, *first_chunk;
+    int32_t n_colours, n_chunks;
+    int64_t work; /* about the nanoseconds of one sweep */
+
+    double *floors;   /* by slot: the edge's least cost; NULL in the binary form */
+    pm_spin *spins;   /* the rest is for the binary form */
+    pm_bond *bonds;   /* parallel to adjacency.links */
+    float *spin_gaps; /* n x 2: each label's share of -E - ln q, less a constant */
+    double gap_constant;
+} pm_sampler;
+
+/* Start from {0}, and end with pm_arena_free(&sampler->arena) even after a failure. */
+int pm_sampler_build(pm_sampler *sampler, const pm_model *model, const double *reference, pm_run *run);
+
+/* One move of one batch. Its random numbers are a function of (key, stream, time). */
+typedef struct {
+    pm_heat heat;
+    pm_key key;
+    uint64_t stream, time;
+    bool reverse; /* the reversed site order, which gives the adjoint kernel */
+    /* Increased by each label's conditional probability: n x n_labels x n_groups, where lane l adds to
+     * group l % n_groups, a power of two. The binary form has label 1 alone. May be NULL. */
+    float *tally;
+    int n_groups;
+} pm_pass;
+
+/* Resamples every variable given its neighbours. From a forbidden labelling, each takes a label that
+ * breaks the fewest constraints. Monotone in the state on binary submodular models. */
+int pm_sweep(const pm_sampler *sampler, const pm_pass *pass, pm_label *state, pm_run *run);
+
+/* Writes -E(x) - ln q(x) of each lane: -inf where x is forbidden. */
+int pm_gaps(const pm_sampler *sampler, const pm_label *state, double *gaps, pm_run *run);
+
+/* Sweeps each batch once for every beta. Batch t uses the stream pass.stream + t.
+ * `gaps` is NULL or (n_sweeps + 1) x n_batches x PM_LANES: before the first sweep and after each. */
+int pm_anneal(const pm_sampler *sampler, pm_pass pass, const double *betas, int64_t n_sweeps,
+              pm_label *states, int64_t n_batches, double *gaps, pm_run *run);
+
+bool pm_state_is_valid(const pm_model *model, const pm_label *states, int64_t n_batches);
+
+#endif
