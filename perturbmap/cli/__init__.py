@@ -3,11 +3,12 @@
 import argparse
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
 import perturbmap
-from perturbmap.cli import images
+from perturbmap.cli import images, models
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -25,6 +26,10 @@ def _complain(message: object) -> int:
     return BAD_INPUT
 
 
+def _warn(message: object, *_place: object, **_more: object) -> None:
+    print("perturbmap: warning:", message, file=sys.stderr)
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         sys.exit(_complain(f"{message} (see {self.prog} --help)"))
@@ -40,6 +45,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"perturbmap {perturbmap.__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     images.register(subparsers)
+    models.register(subparsers)
     return parser
 
 
@@ -47,7 +53,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and give its exit status."""
     try:
         arguments = _parser().parse_args(argv)
-        arguments.run(arguments)
+        with warnings.catch_warnings():
+            warnings.showwarning = _warn
+            arguments.run(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         print("perturbmap: interrupted", file=sys.stderr)

@@ -1,6 +1,5 @@
-def read() -> None:
-    raise NotImplementedError
+"""Models in files."""
 
+from perturbmap.io.formats import read, write
 
-def write() -> None:
-    raise NotImplementedError
+__all__ = ["read", "write"]

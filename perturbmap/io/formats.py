@@ -1,0 +1,93 @@
+"""The public entries to files, which choose the format by suffix."""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from perturbmap import _validate
+from perturbmap._errors import InfeasibleError, TooLargeError
+from perturbmap.io import evidence as observations
+from perturbmap.io import npz, uai
+from perturbmap.io.atomic import replacing
+from perturbmap.io.packing import PACKED_SUFFIXES, read_unpacked, write_packed
+from perturbmap.io.tokens import Tokens
+from perturbmap.model.mrf import MRF, check_model
+
+FilePath: TypeAlias = str | os.PathLike[str]
+Evidence: TypeAlias = FilePath | Mapping[int, int] | None
+
+
+@contextmanager
+def _blaming(name: object) -> Iterator[None]:
+    """Begin the message of any ValueError with `name`."""
+    try:
+        yield
+    except ValueError as error:
+        kind = type(error) if isinstance(error, InfeasibleError | TooLargeError) else ValueError
+        raise kind(f"{name}: {error}") from None
+
+
+def _checked_path(name: str, path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"{name} must be a path, not {type(path).__name__}")
+    return Path(path)
+
+
+def _format_of(path: Path) -> str:
+    name = path.name.lower()
+    for form, packings in ((".uai", PACKED_SUFFIXES), (".lg", PACKED_SUFFIXES), (".npz", ())):
+        if name.endswith((form, *(form + packing for packing in packings))):
+            return form
+    raise ValueError("expected a name that ends in .uai or .lg, either one with .gz or .xz, or in .npz")
+
+
+def read_counting(path: FilePath, evidence: Evidence) -> tuple[MRF, int]:
+    """As `read`, and how many of the model's variables are the file's own."""
+    path = _checked_path("path", path)
+    with _blaming(path):
+        if (form := _format_of(path)) == ".npz":
+            model = npz.load(path)
+            n_own = model.n_variables
+        else:
+            model, n_own, ignored = uai.parse(Tokens(read_unpacked(path)), form == ".lg")
+            for part in ignored:
+                warnings.warn(f"{path}: ignoring {part}", stacklevel=3)
+    if isinstance(evidence, Mapping):
+        pairs = _validate.integer_array("evidence", list(evidence.items())).reshape(-1, 2)
+        with _blaming("evidence"):
+            model = observations.observe(model, pairs, n_own)
+    elif evidence is not None:
+        source = _checked_path("evidence", evidence)
+        with _blaming(source):
+            model = observations.observe(model, observations.parse(Tokens(read_unpacked(source))), n_own)
+    return model, n_own
+
+
+def read(path: FilePath, evidence: Evidence = None) -> MRF:
+    """Read a model from `.uai` or `.lg` (either one with `.gz` or `.xz`), or from `.npz`.
+
+    `evidence` is a UAI evidence file in either form, or a mapping from variables to labels; the model comes
+    back clamped to it. A factor on three or more variables becomes one extra variable, placed after the
+    file's own, which changes neither Z, MAP nor marginals. A damaged file raises ValueError.
+    """
+    return read_counting(path, evidence)[0]
+
+
+def write(model: MRF, path: FilePath) -> None:
+    """Write a model in the format that the suffix names, whole or not at all.
+
+    `.npz` keeps the model exactly. `.lg` keeps every cost exactly and `.uai` to rounding, but both list a
+    table for each edge and turn a grid into a graph, with its variables in row-major order.
+    """
+    check_model(model)
+    path = _checked_path("path", path)
+    with _blaming(path):
+        form = _format_of(path)
+        with replacing(path) as draft:
+            if form == ".npz":
+                npz.save(model, draft)
+            else:
+                write_packed(draft, path.suffix.lower(), uai.pieces(model, form == ".lg"))

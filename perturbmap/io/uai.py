@@ -1,0 +1,101 @@
+"""The text format of the UAI inference competitions, holding potentials (.uai) or their logarithms (.lg)."""
+
+import math
+import sys
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from perturbmap import _validate
+from perturbmap._types import Floats, Indices, Labels
+from perturbmap.io.factors import Scopes, pairwise_model, ranges, starts_of
+from perturbmap.io.tokens import MAX_INTEGER, Tokens
+from perturbmap.model import MRF
+from perturbmap.model.limits import check_size
+from perturbmap.model.pairwise import Quadratic, Tables
+
+ENTRIES_AT_ONCE = 2**16
+# Beyond this, exp() leaves the normal doubles.
+LARGEST_LOGARITHM = -math.log(sys.float_info.min)
+
+
+def parse(tokens: Tokens, logarithms: bool) -> tuple[MRF, int, list[str]]:
+    """The model, how many of its variables are the file's own, and what was ignored."""
+    if tokens.word().upper() not in (b"MARKOV", b"BAYES"):
+        tokens.refuse("MARKOV or BAYES")
+    n_variables = tokens.integer("the number of variables", 1)
+    counts = tokens.integers(n_variables, 1, MAX_INTEGER, lambda i: f"the label count of variable {i}")
+    check_size("the model", n_variables, int(counts.max()))
+    scopes = Scopes(counts, *tokens.scopes(tokens.integer("the number of factors", 0), n_variables))
+    scopes.check_distinct()
+    sizes = scopes.table_sizes()
+    energies = tokens.tables(sizes, logarithms)
+    ignored = [f"what follows the last table, from line {tokens.line}"] if tokens.word() else []
+    # A converter from CNF left these in some competition files, whose published Z leaves them out.
+    constants = starts_of(sizes.astype(np.int64))[scopes.arities == 0]
+    if len(zeros := constants[energies[constants] == math.inf]):
+        energies[zeros] = 0
+        ignored.append(f"the factors on no variable whose value is zero ({len(zeros)} of them)")
+    return pairwise_model(scopes, energies), n_variables, ignored
+
+
+def _potential(logarithm: float) -> str:
+    if abs(logarithm) <= LARGEST_LOGARITHM or logarithm == -math.inf:
+        return repr(math.exp(logarithm))
+    exponent, fraction = divmod(logarithm / math.log(10), 1)
+    return f"{10**fraction!r}e{exponent:+.0f}"
+
+
+def _tables(energies: Floats, sizes: Indices, spell: Callable[[float], str]) -> bytes:
+    distinct, which = np.unique(0 - energies, return_inverse=True)
+    words = np.array([f" {spell(value)}" for value in distinct.tolist()], dtype=object)[which]
+    heads = np.array(list(map("\n\n{}\n".format, sizes.tolist())), dtype=object)
+    return "".join(np.insert(words, starts_of(sizes), heads).tolist()).encode()
+
+
+def _batches(sizes: Indices) -> Iterator[slice]:
+    """Consecutive runs of tables that hold about ENTRIES_AT_ONCE entries."""
+    first = np.flatnonzero(np.diff(starts_of(sizes) // ENTRIES_AT_ONCE, prepend=-1)).tolist()
+    return map(slice, first, [*first[1:], None])
+
+
+def _pair_values(model: MRF, shapes: Labels, starts: Indices | None) -> Floats:
+    """V of the edges whose tables have these shapes, end to end."""
+    pairwise, sizes = model.pairwise, np.prod(shapes, axis=1, dtype=np.int64)
+    if isinstance(pairwise, Tables) and starts is not None:
+        return pairwise.values[ranges(starts, sizes)]
+    first, second = np.divmod(ranges(0, sizes), np.repeat(shapes[:, 1], sizes))
+    if isinstance(pairwise, Tables):
+        shared: Floats = pairwise.values[first, second]
+        return shared
+    distances = np.abs(first - second, dtype=np.float64)
+    values: Floats = np.minimum(distances**2 if isinstance(pairwise, Quadratic) else distances, pairwise.cap)
+    return values
+
+
+def pieces(model: MRF, logarithms: bool) -> Iterator[bytes]:
+    """The text, a little at a time: a factor for each variable in row-major order, then one for each edge."""
+    spell = repr if logarithms else _potential
+    counts, edges = model.label_counts.ravel().astype(np.int64), model.edges
+    n = model.n_variables
+    yield f"MARKOV\n{n}\n{' '.join(map(str, counts.tolist()))}\n{n + len(edges)}".encode()
+    shapes = model.label_counts.ravel()[edges]
+    sizes = np.prod(shapes, axis=1, dtype=np.int64)
+    for batch in _batches(counts):
+        yield "".join(map("\n1 {}".format, range(n)[batch])).encode()
+    for batch in _batches(sizes):
+        yield "".join(map("\n2 {} {}".format, *edges[batch].T.tolist())).encode()
+
+    unary = model.unary.reshape(n, -1)
+    for batch in _batches(counts):
+        yield _tables(unary[batch][np.arange(model.n_labels) < counts[batch, None]], counts[batch], spell)
+    inside, start = model.topology.inside, getattr(model.pairwise, "start", None)
+    weights, starts = model.weights[inside], None if start is None else start[inside]
+    for batch in _batches(sizes):
+        values = _pair_values(model, shapes[batch], None if starts is None else starts[batch])
+        scales = np.repeat(weights[batch], sizes[batch])
+        energies = np.multiply(scales, values, out=np.zeros(len(values)), where=(scales != 0) & (values != 0))
+        if (np.abs(energies[energies < math.inf]) > _validate.MAX_COST).any():
+            raise ValueError(f"a weight times its table exceeds {_validate.MAX_COST:g}; only .npz holds that")
+        yield _tables(energies, sizes[batch], spell)
+    yield b"\n"
