@@ -1,15 +1,43 @@
+"""ln Z, marginals and independent samples by bucket elimination, exact to float64 rounding."""
+
+import numpy as np
+
 from perturbmap._context import Context
+from perturbmap._core.elimination import Sums
 from perturbmap.inference.results import LogPartition, Marginals, Samples
 from perturbmap.model import MRF
+from perturbmap.solvers.exact import bucket_tree, check_memory
+
+
+def _sums(model: MRF, context: Context, *, kept: bool) -> Sums:
+    with context.run() as run:
+        tree = bucket_tree(model, run, kept=kept, stacked=not kept)
+    with context.run(int(tree.work), "cell") as run:
+        return Sums(tree, kept, not kept, run)
 
 
 def log_partition(model: MRF, context: Context) -> LogPartition:
-    raise NotImplementedError
+    log_z = _sums(model, context, kept=False).log_z
+    return LogPartition(log_z, log_z, log_z, True, context.confidence_level, "exact", "exact", "exact")
 
 
 def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
-    raise NotImplementedError
+    k = model.n_labels
+    check_memory(8 * model.weights.size * k * k * edges, advice="ask for no edges")
+    with context.run() as run:
+        tree = bucket_tree(model, run, kept=True, stacked=True, edges=edges)
+    probabilities = np.zeros(model.unary.shape)
+    pairs = np.zeros((*model.weights.shape, k, k)) if edges else None
+    with context.run(2 * int(tree.work), "cell") as run:
+        Sums(tree, True, True, run).marginals(probabilities, pairs, run)
+    if pairs is not None and pairs.ndim > 3:
+        pairs = pairs[model.topology.inside]
+    return Marginals.of(probabilities, "exact", exact=True, edge_probabilities=pairs)
 
 
 def sample(model: MRF, n_samples: int, context: Context) -> Samples:
-    raise NotImplementedError
+    sums = _sums(model, context, kept=True)
+    labels = np.empty((n_samples, *model.shape), dtype=np.int32)
+    with context.run(n_samples, "sample") as run:
+        sums.samples(context.key(), labels, run)
+    return Samples(labels, True, "exact")

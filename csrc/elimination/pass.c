@@ -1,0 +1,246 @@
+#include "elimination/pass.h"
+
+enum { UNDERFLOW_NEAR = 1, POLL_CELLS = 1 << 18, CELLS_PER_STEP = 64 };
+static const double LEAST_SAFE_WEIGHT = 1e-290;
+
+int pm_pass_open(pm_pass *pass, const pm_tree *tree, bool kept, bool stacked, pm_arena *arena)
+{
+    *pass = (pm_pass){.tree = tree};
+    if (kept) pass->kept = PM_NEW(arena, double, tree->kept_size);
+    if (stacked) pass->stacked = PM_NEW(arena, double, tree->stacked_size);
+    pass->extremes = PM_NEW(arena, pm_extremes, tree->n_steps);
+    pass->costs = PM_NEW(arena, double, 2 * tree->model->n_labels);
+    pass->pairs = PM_NEW(arena, double, (1 + (kept && stacked)) * tree->pair_size);
+    pm_product *product = &pass->product;
+    product->unary = pass->costs;
+    product->factors = PM_NEW(arena, pm_factor, tree->n_factors);
+    product->base = PM_NEW(arena, double, tree->base_size);
+    product->indices = PM_NEW(arena, int32_t, tree->index_size);
+    product->carries = PM_NEW(arena, int64_t, tree->carry_size);
+    product->scratch.rows = PM_NEW(arena, double, 4 * tree->block);
+    product->scratch.offsets = PM_NEW(arena, int64_t, tree->n_factors);
+    return pm_arena_status(arena);
+}
+
+static double *message_of(const pm_pass *pass, const pm_step *step)
+{
+    return pass->kept ? pass->kept + step->kept_at : pass->stacked + step->stacked_at;
+}
+
+static int axis_of(const int32_t *scope, int32_t v, int from)
+{
+    while (scope[from] != v) from++;
+    return from;
+}
+
+/* Adds a link's costs to a table over the allowed labels of v and then of the neighbour. */
+static void add_link(const pm_tree *tree, int32_t v, pm_link link, double *restrict table)
+{
+    const pm_model model = *tree->model;
+    int32_t w = link.neighbour, n_columns = tree->counts[w];
+    for (int32_t r = 0; r < tree->counts[v]; r++, table += n_columns)
+        for (int32_t c = 0; c < n_columns; c++)
+            table[c] += pm_link_cost(&model, v, link, pm_allowed(tree, v, r), pm_allowed(tree, w, c));
+}
+
+static int take_off(pm_pass *pass, double cost)
+{
+    if (cost == INFINITY) return PM_INFEASIBLE;
+    pm_sum_add(&pass->constant, cost);
+    return PM_OK;
+}
+
+/* Makes the step's own factors: its unary, and one table for each later neighbour, whose place in `pairs`
+ * goes to `pair_at`. Multiplies `worst` by their least weights. */
+static int gather_costs(pm_pass *pass, int32_t p, int64_t *pair_at, bool edge_shares, double *worst,
+                        pm_run *run)
+{
+    const pm_tree *tree = pass->tree;
+    const pm_step *step = tree->steps + p;
+    pm_product *product = &pass->product;
+    int32_t v = step->variable, n_labels = tree->counts[v];
+    int64_t used = 0, sizes[PM_MAX_AXES];
+    uint64_t axes = 0;
+    double level = product->ring == PM_RING_LINEAR;
+    for (int32_t r = 0; r < n_labels; r++)
+        pass->costs[r] = pass->unary[(int64_t)v * tree->model->n_labels + pm_allowed(tree, v, r)];
+    for (int64_t k = tree->adjacency.start[v]; k < tree->adjacency.start[v + 1]; k++) {
+        pm_link link = tree->adjacency.links[k];
+        if (tree->step_of[link.neighbour] < p) continue;
+        if (tree->counts[link.neighbour] == 1) {
+            add_link(tree, v, link, pass->costs);
+            continue;
+        }
+        int a = axis_of(tree->scopes + step->scope_at, link.neighbour, 0);
+        if (!(axes >> a & 1)) {
+            int64_t size = sizes[product->n_factors] = (int64_t)n_labels * tree->counts[link.neighbour];
+            double *table = memset(pass->pairs + used, 0, (size_t)size * sizeof(double));
+            product->factors[product->n_factors++] =
+                (pm_factor){.values = table,
+                            .level = level,
+                            .axes = (uint64_t)1 << a,
+                            .shares = edge_shares ? table + tree->pair_size : NULL};
+            axes |= (uint64_t)1 << a, pair_at[a] = used, used += size;
+        }
+        add_link(tree, v, link, pass->pairs + pair_at[a]);
+    }
+    pm_extremes found = PM_KERNEL(run, pm_normalise)(product->ring, pass->costs, n_labels);
+    double *table = pass->pairs;
+    int status = take_off(pass, found.best);
+    *worst *= found.worst;
+    for (int32_t f = 0; f < product->n_factors && status == PM_OK; table += sizes[f++]) {
+        found = PM_KERNEL(run, pm_normalise)(product->ring, table, sizes[f]);
+        status = take_off(pass, found.best), *worst *= found.worst;
+    }
+    return status;
+}
+
+/* Gives UNDERFLOW_NEAR unless the linear ring is proved to lose nothing in this step. */
+static int assemble(pm_pass *pass, int32_t p, int64_t *pair_at, bool edge_shares, pm_run *run)
+{
+    const pm_tree *tree = pass->tree;
+    const pm_step *step = tree->steps + p;
+    pm_product *product = &pass->product;
+    bool linear = product->ring == PM_RING_LINEAR;
+    product->n_labels = tree->counts[step->variable], product->n_factors = 0;
+    pm_step_layout(tree, step, &product->layout);
+    double worst = 1;
+    int status;
+    PM_TRY(gather_costs(pass, p, pair_at, edge_shares, &worst, run));
+    for (int32_t c = step->last_child; c >= 0; c = tree->steps[c].sibling) {
+        const pm_step *child = tree->steps + c;
+        pm_extremes extremes = pass->extremes[c];
+        pm_factor *factor = product->factors + product->n_factors++;
+        factor->values = message_of(pass, child), factor->axes = 0;
+        factor->level = linear ? 1 / extremes.best : extremes.best;
+        factor->shares = pass->stacked ? pass->stacked + child->stacked_at : NULL;
+        for (int b = 1, a = 0; b < child->n_axes; b++) {
+            a = axis_of(tree->scopes + step->scope_at, tree->scopes[child->scope_at + b], a);
+            factor->axes |= (uint64_t)1 << a;
+        }
+        if (linear) worst *= extremes.worst * factor->level;
+    }
+    if (worst < LEAST_SAFE_WEIGHT) return UNDERFLOW_NEAR;
+    PM_KERNEL(run, pm_product_prepare)(product);
+done:
+    return status;
+}
+
+static int finish_step(pm_pass *pass, const pm_step *step, bool counted, pm_run *run)
+{
+    int64_t cells = step->size * pass->product.n_labels;
+    if (counted) pm_advance(run, cells);
+    if ((pass->unpolled += cells + CELLS_PER_STEP) < POLL_CELLS) return PM_OK;
+    pass->unpolled = 0;
+    return pm_poll(run);
+}
+
+static int take_off_fixed(pm_pass *pass)
+{
+    const pm_tree *tree = pass->tree;
+    int status = PM_OK;
+    for (int32_t v = 0; v < tree->model->n && tree->n_steps < tree->model->n; v++) {
+        if (tree->counts[v] > 1) continue;
+        PM_TRY(take_off(pass, pass->unary[(int64_t)v * tree->model->n_labels + pm_allowed(tree, v, 0)]));
+        for (int64_t k = tree->adjacency.start[v]; k < tree->adjacency.start[v + 1]; k++) {
+            pm_link link = tree->adjacency.links[k];
+            if (!link.is_first || tree->counts[link.neighbour] > 1) continue;
+            PM_TRY(take_off(pass, pm_link_cost(tree->model, v, link, pm_allowed(tree, v, 0),
+                                               pm_allowed(tree, link.neighbour, 0))));
+        }
+    }
+done:
+    return status;
+}
+
+/* Progress counts from step *reported on, so that starting again does not count twice. */
+static int go_up(pm_pass *pass, pm_ring ring, int32_t *reported, pm_run *run)
+{
+    const pm_tree *tree = pass->tree;
+    pass->product.ring = ring, pass->constant = (pm_sum){0, 0};
+    int64_t pair_at[PM_MAX_AXES];
+    int status;
+    PM_TRY(take_off_fixed(pass));
+    for (int32_t p = 0; p < tree->n_steps; p++) {
+        const pm_step *step = tree->steps + p;
+        PM_TRY(assemble(pass, p, pair_at, false, run));
+        PM_TRY(PM_KERNEL(run, pm_product_reduce)(&pass->product, message_of(pass, step), pass->extremes + p,
+                                                 run));
+        double best = pass->extremes[p].best;
+        PM_TRY(take_off(pass, ring != PM_RING_LINEAR ? best : best > 0 ? -pm_log(best) : INFINITY));
+        PM_TRY(finish_step(pass, step, p >= *reported, run));
+        *reported = PM_MAX(*reported, p + 1);
+    }
+done:
+    return status;
+}
+
+int pm_pass_up(pm_pass *pass, const double *unary, bool sum, bool counted, double *total, pm_run *run)
+{
+    int32_t reported = counted ? 0 : INT32_MAX;
+    pass->unary = unary;
+    int status = go_up(pass, sum ? PM_RING_LINEAR : PM_RING_MIN, &reported, run);
+    if (status == UNDERFLOW_NEAR) status = go_up(pass, PM_RING_LOG, &reported, run);
+    *total = pm_sum_value(pass->constant);
+    return status;
+}
+
+/* Writes a table over the ranks of v and its neighbour to the link's edge, as shares of its sum. */
+static void write_edge(const pm_tree *tree, int32_t v, pm_link link, const double *shares, double total,
+                       double *edge_marginals)
+{
+    int64_t k = tree->model->n_labels, own = link.is_first ? k : 1, other = link.is_first ? 1 : k;
+    double *table = edge_marginals + link.slot * k * k;
+    for (int32_t r = 0; r < tree->counts[v]; r++)
+        for (int32_t c = 0; c < tree->counts[link.neighbour]; c++)
+            table[pm_allowed(tree, v, r) * own + pm_allowed(tree, link.neighbour, c) * other] =
+                *shares++ / total;
+}
+
+/* Writes the marginal of v, and those of its edges to later variables. */
+static void write_marginals(const pm_pass *pass, int32_t v, const double *shares, const int64_t *pair_at,
+                            double *marginals, double *edge_marginals)
+{
+    const pm_tree *tree = pass->tree;
+    int32_t p = tree->step_of[v];
+    double total = 0;
+    for (int32_t r = 0; r < tree->counts[v]; r++) total += shares[r];
+    for (int32_t r = 0; r < tree->counts[v]; r++)
+        marginals[(int64_t)v * tree->model->n_labels + pm_allowed(tree, v, r)] = shares[r] / total;
+    for (int64_t k = tree->adjacency.start[v]; edge_marginals && k < tree->adjacency.start[v + 1]; k++) {
+        pm_link link = tree->adjacency.links[k];
+        if (tree->step_of[link.neighbour] < p) continue;
+        const double *table = shares;
+        if (tree->counts[link.neighbour] > 1)
+            table = pass->pairs + tree->pair_size +
+                    pair_at[axis_of(tree->scopes + tree->steps[p].scope_at, link.neighbour, 0)];
+        write_edge(tree, v, link, table, total, edge_marginals);
+    }
+    /* Rounding beside huge costs can leave the total off 1, which must not build up down the tree. */
+    for (int32_t c = p < tree->n_steps && fabs(total - 1) > 1e-9 ? tree->steps[p].last_child : -1; c >= 0;
+         c = tree->steps[c].sibling)
+        for (int64_t t = 0; t < tree->steps[c].size; t++)
+            pass->stacked[tree->steps[c].stacked_at + t] /= total;
+}
+
+/* The stacks now hold the probabilities of the messages' cells, in the same places and the opposite order. */
+int pm_pass_marginals(pm_pass *pass, double *marginals, double *edge_marginals, pm_run *run)
+{
+    const pm_tree *tree = pass->tree;
+    const double certain = 1;
+    double *shares = pass->costs + tree->model->n_labels;
+    int64_t pair_at[PM_MAX_AXES] = {0};
+    int status = PM_OK;
+    for (int32_t v = 0; v < tree->model->n; v++)
+        if (tree->counts[v] == 1) write_marginals(pass, v, &certain, pair_at, marginals, edge_marginals);
+    for (int32_t p = tree->n_steps - 1; p >= 0; p--) {
+        const pm_step *step = tree->steps + p;
+        const double *given = step->n_axes ? pass->stacked + step->stacked_at : &certain;
+        PM_TRY(assemble(pass, p, pair_at, edge_marginals != NULL, run));
+        PM_TRY(PM_KERNEL(run, pm_product_share)(&pass->product, message_of(pass, step), given, shares, run));
+        write_marginals(pass, step->variable, shares, pair_at, marginals, edge_marginals);
+        PM_TRY(finish_step(pass, step, true, run));
+    }
+done:
+    return status;
+}

@@ -1,0 +1,92 @@
+/* The table work of elimination: take one variable out of a product of tables, which is never stored. */
+#ifndef PM_ELIMINATION_TABLE_H
+#define PM_ELIMINATION_TABLE_H
+
+#include "elimination/order.h"
+
+typedef enum {
+    PM_RING_MIN,   /* tables hold costs, and the least counts */
+    PM_RING_LOG,   /* tables hold costs, and -ln sum exp(-cost) counts */
+    PM_RING_LINEAR /* tables hold weights, and their sum counts: faster, if nothing can underflow */
+} pm_ring;
+
+/* A row-major table over the variable that is taken out, and then some of the product's axes. */
+typedef struct {
+    const double *values;
+    double level;   /* taken off each cost, or multiplied into each weight, as it is read */
+    uint64_t axes;  /* bit a is set if it has axis a */
+    double *shares; /* for pm_product_share: shaped like `values`, or NULL */
+
+    int pattern;  /* the rest is set by pm_product_prepare */
+    int64_t size; /* per label */
+    const int32_t *index;
+    const int64_t *carry;
+} pm_factor;
+
+/* The last axes form a block, along which the loops are vectorised. */
+typedef struct {
+    int n_axes, n_outer;
+    int32_t lengths[PM_MAX_AXES];
+    int64_t block, n_blocks;
+} pm_layout;
+
+/* Completes a layout that has its n_axes and lengths. */
+PM_INLINE void pm_lay_out(pm_layout *layout)
+{
+    int64_t size = 1, block = 1;
+    int a = layout->n_axes;
+    for (int b = 0; b < a; b++) size *= layout->lengths[b];
+    int64_t wanted = size < 8192 ? 64 : 256;
+    while (a && block < wanted && (block == 1 || block * layout->lengths[a - 1] <= 2048))
+        block *= layout->lengths[--a];
+    layout->n_outer = a, layout->block = block, layout->n_blocks = a ? size / block : 1;
+}
+
+/* One thread's memory. */
+typedef struct {
+    double *rows;     /* 4 x block */
+    int64_t *offsets; /* n_factors */
+} pm_product_scratch;
+
+typedef struct {
+    pm_ring ring;
+    int32_t n_labels;
+    pm_layout layout;
+    const double *unary; /* n_labels */
+    pm_factor *factors;  /* pm_product_prepare reorders them */
+    int32_t n_factors;
+
+    double *base;     /* n_labels x block: the product of the factors that all blocks share */
+    int32_t *indices; /* n_factors x block */
+    int64_t *carries; /* n_factors x n_outer */
+    pm_product_scratch scratch;
+    int32_t n_moving; /* the factors that are not in `base` come first */
+} pm_product;
+
+/* Of costs, `best` is the least. Of weights it is the greatest, and `worst` is the least above 0. */
+typedef struct {
+    double best, worst;
+} pm_extremes;
+
+PM_INLINE pm_extremes pm_no_extremes(pm_ring ring)
+{
+    return (pm_extremes){ring == PM_RING_LINEAR ? 0 : INFINITY, INFINITY};
+}
+
+/* Must precede the two calls below. */
+PM_DECLARE_KERNEL(void, pm_product_prepare, (pm_product * product));
+
+/* Writes the product with its first variable taken out, a row-major table over all the axes. */
+PM_DECLARE_KERNEL(int, pm_product_reduce,
+                  (const pm_product *product, double *reduced, pm_extremes *extremes, pm_run *run));
+
+/* Given the probability of each cell of `reduced`, writes that of each label and of the factors' cells. */
+PM_DECLARE_KERNEL(int, pm_product_share,
+                  (const pm_product *product, const double *reduced, const double *probabilities,
+                   double *label_shares, pm_run *run));
+
+/* Takes the least cost off all, and gives it. In the linear ring the costs then become weights, and `worst`
+ * is the least weight of a finite cost, which is 0 if it underflows. */
+PM_DECLARE_KERNEL(pm_extremes, pm_normalise, (pm_ring ring, double *costs, int64_t count));
+
+#endif

@@ -1,0 +1,351 @@
+#include "elimination/table.h"
+
+#include "base/elementary.h"
+
+/* How a factor's cells line up with those of a block. */
+enum { CONSTANT, ALIGNED, DOUBLED, SCATTERED };
+enum { TASK_CELLS = 1 << 16, THREADED_CELLS = 1 << 18 };
+
+PM_INLINE double times(bool linear, double term, double value, double level)
+{
+    return linear ? term * (value * level) : term + (value - level);
+}
+
+PM_INLINE void multiply(bool linear, double *restrict terms, int64_t block, const pm_factor *factor,
+                        int64_t at)
+{
+    const double *restrict values = factor->values + at, level = factor->level;
+    const int32_t *restrict index = factor->index;
+    switch (factor->pattern) {
+    case CONSTANT:
+        for (int64_t t = 0; t < block; t++) terms[t] = times(linear, terms[t], values[0], level);
+        break;
+    case ALIGNED:
+        for (int64_t t = 0; t < block; t++) terms[t] = times(linear, terms[t], values[t], level);
+        break;
+    case DOUBLED:
+        for (int64_t t = 0; t < block / 2; t++) {
+            terms[2 * t] = times(linear, terms[2 * t], values[t], level);
+            terms[2 * t + 1] = times(linear, terms[2 * t + 1], values[t], level);
+        }
+        break;
+    default:
+        for (int64_t t = 0; t < block; t++) terms[t] = times(linear, terms[t], values[index[t]], level);
+    }
+}
+
+static void index_block(const pm_layout *layout, uint64_t axes, int32_t *index)
+{
+    int32_t filled = 1, stride = 1;
+    index[0] = 0;
+    for (int a = layout->n_axes - 1; a >= layout->n_outer; a--) {
+        int32_t length = layout->lengths[a], step = axes >> a & 1 ? stride : 0;
+        for (int32_t r = 1; r < length; r++)
+            for (int32_t t = 0; t < filled; t++) index[r * filled + t] = index[t] + r * step;
+        filled *= length;
+        if (step) stride *= length;
+    }
+}
+
+/* carry[a] is how far the factor moves when outer axis a goes up by one and the later ones return to 0. */
+static void locate(const pm_layout *layout, pm_factor *factor, int32_t *index, int64_t *carry)
+{
+    int n_inner = layout->n_axes - layout->n_outer;
+    uint64_t inner = factor->axes >> layout->n_outer, all = ((uint64_t)1 << n_inner) - 1;
+    factor->pattern = inner == 0                                                      ? CONSTANT
+                      : inner == all                                                  ? ALIGNED
+                      : inner == all >> 1 && layout->lengths[layout->n_axes - 1] == 2 ? DOUBLED
+                                                                                      : SCATTERED;
+    if (factor->pattern == SCATTERED) index_block(layout, factor->axes, index);
+    int64_t stride = 1, travelled = 0;
+    for (int a = layout->n_axes - 1; a >= 0; a--) {
+        int64_t step = factor->axes >> a & 1 ? stride : 0;
+        if (a < layout->n_outer) carry[a] = step - travelled, travelled += step * (layout->lengths[a] - 1);
+        if (step) stride *= layout->lengths[a];
+    }
+    factor->size = stride, factor->index = index, factor->carry = carry;
+}
+
+void PM_ISA(pm_product_prepare)(pm_product *product)
+{
+    const pm_layout *layout = &product->layout;
+    int64_t block = layout->block;
+    for (int32_t x = 0; x < product->n_labels; x++)
+        for (int64_t t = 0; t < block; t++) product->base[x * block + t] = product->unary[x];
+    product->n_moving = 0;
+    for (int64_t f = 0; f < product->n_factors; f++) {
+        pm_factor *factor = product->factors + f;
+        locate(layout, factor, product->indices + f * block, product->carries + f * layout->n_outer);
+        if (factor->axes & (((uint64_t)1 << layout->n_outer) - 1)) {
+            pm_factor moving = *factor;
+            *factor = product->factors[product->n_moving];
+            product->factors[product->n_moving++] = moving;
+            continue;
+        }
+        for (int32_t x = 0; x < product->n_labels; x++)
+            if (product->ring == PM_RING_LINEAR)
+                multiply(true, product->base + x * block, block, factor, x * factor->size);
+            else
+                multiply(false, product->base + x * block, block, factor, x * factor->size);
+    }
+}
+
+/* Points the moving factors at a block. */
+static void seek(const pm_product *product, int64_t block, int32_t *digits, int64_t *offsets)
+{
+    const pm_layout *layout = &product->layout;
+    for (int a = layout->n_outer - 1; a >= 0; a--)
+        digits[a] = (int32_t)(block % layout->lengths[a]), block /= layout->lengths[a];
+    for (int32_t f = 0; f < product->n_moving; f++) {
+        int64_t stride = product->factors[f].size;
+        offsets[f] = 0;
+        for (int a = 0; a < layout->n_outer; a++)
+            if (product->factors[f].axes >> a & 1)
+                stride /= layout->lengths[a], offsets[f] += digits[a] * stride;
+    }
+}
+
+PM_INLINE void advance(const pm_product *product, int32_t *digits, int64_t *offsets)
+{
+    int a = product->layout.n_outer - 1;
+    while (a >= 0 && ++digits[a] == product->layout.lengths[a]) digits[a--] = 0;
+    for (int32_t f = 0; a >= 0 && f < product->n_moving; f++) offsets[f] += product->factors[f].carry[a];
+}
+
+/* One block of the product, for label x; `room` may be used to hold it. */
+PM_INLINE const double *terms_of(bool linear, const pm_product *product, int32_t x, const int64_t *offsets,
+                                 double *restrict room)
+{
+    int64_t block = product->layout.block;
+    const double *restrict base = product->base + x * block;
+    if (!product->n_moving) return base;
+    const pm_factor *factors = product->factors;
+    double constant = linear;
+    for (int32_t f = 0; f < product->n_moving; f++)
+        if (factors[f].pattern == CONSTANT)
+            constant = times(linear, constant, factors[f].values[x * factors[f].size + offsets[f]],
+                             factors[f].level);
+    for (int64_t t = 0; t < block; t++) room[t] = linear ? base[t] * constant : base[t] + constant;
+    for (int32_t f = 0; f < product->n_moving; f++)
+        if (factors[f].pattern != CONSTANT)
+            multiply(linear, room, block, factors + f, x * factors[f].size + offsets[f]);
+    return room;
+}
+
+/* In the log ring a cell is `totals` - ln `masses`, where `totals` is the least term so far. */
+PM_INLINE void accumulate(pm_ring ring, const double *restrict terms, int64_t block, double *restrict totals,
+                          double *restrict masses)
+{
+    for (int64_t t = 0; t < block; t++) {
+        double term = terms[t], total = totals[t];
+        if (ring == PM_RING_LOG) {
+            double ratio = pm_exp(term == total ? 0 : -fabs(term - total));
+            masses[t] = term < total ? masses[t] * ratio + 1 : masses[t] + ratio;
+        }
+        totals[t] = ring == PM_RING_LINEAR ? total + term : PM_MIN(term, total);
+    }
+}
+
+PM_INLINE void widen(bool linear, pm_extremes *extremes, double best, double worst)
+{
+    extremes->best = linear ? PM_MAX(best, extremes->best) : PM_MIN(best, extremes->best);
+    extremes->worst = PM_MIN(worst, extremes->worst);
+}
+
+PM_INLINE pm_extremes reduce_blocks(pm_ring ring, const pm_product *product, pm_product_scratch scratch,
+                                    int64_t first, int64_t count, double *reduced)
+{
+    bool linear = ring == PM_RING_LINEAR;
+    int64_t block = product->layout.block;
+    double *room = scratch.rows, *restrict masses = room + block;
+    double *restrict best = room + 2 * block, *restrict worst = room + 3 * block;
+    pm_extremes extremes = pm_no_extremes(ring);
+    int32_t digits[PM_MAX_AXES];
+    seek(product, first, digits, scratch.offsets);
+    for (int64_t t = 0; t < block; t++) best[t] = extremes.best, worst[t] = extremes.worst;
+    for (double *totals = reduced + first * block; count--; totals += block) {
+        const double *terms = terms_of(linear, product, 0, scratch.offsets, totals);
+        for (int64_t t = 0; t < block && terms != totals; t++) totals[t] = terms[t];
+        for (int64_t t = 0; t < block && ring == PM_RING_LOG; t++) masses[t] = 1;
+        for (int32_t x = 1; x < product->n_labels; x++)
+            accumulate(ring, terms_of(linear, product, x, scratch.offsets, room), block, totals, masses);
+        for (int64_t t = 0; t < block; t++) {
+            double total = totals[t];
+            if (ring == PM_RING_LOG) totals[t] = total -= pm_log(masses[t]);
+            best[t] = linear ? PM_MAX(total, best[t]) : PM_MIN(total, best[t]);
+            double positive = total > 0 ? total : INFINITY;
+            if (linear) worst[t] = PM_MIN(positive, worst[t]);
+        }
+        advance(product, digits, scratch.offsets);
+    }
+    for (int64_t t = 0; t < block; t++) widen(linear, &extremes, best[t], worst[t]);
+    return extremes;
+}
+
+static pm_extremes reduce_range(const pm_product *product, pm_product_scratch scratch, int64_t first,
+                                int64_t count, double *reduced)
+{
+    switch (product->ring) {
+    case PM_RING_MIN: return reduce_blocks(PM_RING_MIN, product, scratch, first, count, reduced);
+    case PM_RING_LOG: return reduce_blocks(PM_RING_LOG, product, scratch, first, count, reduced);
+    default: return reduce_blocks(PM_RING_LINEAR, product, scratch, first, count, reduced);
+    }
+}
+
+static bool worth_threads(const pm_product *product)
+{
+    return product->layout.n_blocks * product->layout.block * (product->n_labels + product->n_moving) >=
+           THREADED_CELLS;
+}
+
+static pm_product_scratch new_scratch(const pm_product *product, pm_arena *arena)
+{
+    return (pm_product_scratch){PM_NEW(arena, double, 4 * product->layout.block),
+                                PM_NEW(arena, int64_t, product->n_moving)};
+}
+
+typedef struct {
+    const pm_product *product;
+    double *reduced;
+    pm_extremes *extremes;
+    int64_t blocks_per_task;
+} reduction;
+
+static int reduce_task(void *argument, int64_t index, pm_run *run)
+{
+    const reduction *job = argument;
+    const pm_product *product = job->product;
+    pm_arena arena = {0};
+    pm_product_scratch scratch = new_scratch(product, &arena);
+    int status = pm_arena_status(&arena);
+    if (status == PM_OK) {
+        int64_t first = index * job->blocks_per_task;
+        int64_t count = PM_MIN(job->blocks_per_task, product->layout.n_blocks - first);
+        pm_extremes found = reduce_range(product, scratch, first, count, job->reduced);
+        pm_enter(run);
+        widen(product->ring == PM_RING_LINEAR, job->extremes, found.best, found.worst);
+        pm_leave(run);
+    }
+    pm_arena_free(&arena);
+    return status;
+}
+
+int PM_ISA(pm_product_reduce)(const pm_product *product, double *reduced, pm_extremes *extremes, pm_run *run)
+{
+    const pm_layout *layout = &product->layout;
+    if (!worth_threads(product)) {
+        *extremes = reduce_range(product, product->scratch, 0, layout->n_blocks, reduced);
+        return PM_OK;
+    }
+    *extremes = pm_no_extremes(product->ring);
+    reduction job = {product, reduced, extremes, pm_ceil_div(TASK_CELLS, layout->block * product->n_labels)};
+    return pm_parallel(run, pm_ceil_div(layout->n_blocks, job.blocks_per_task), reduce_task, &job);
+}
+
+static double sum_of(const double *values, int64_t count)
+{
+    double lanes[PM_LANES] = {0}, sum = 0;
+    int64_t t = 0;
+    for (; t + PM_LANES <= count; t += PM_LANES)
+        for (int l = 0; l < PM_LANES; l++) lanes[l] += values[t + l];
+    for (int l = 0; l < PM_LANES && count >= PM_LANES; l++) sum += lanes[l];
+    for (; t < count; t++) sum += values[t];
+    return sum;
+}
+
+static void add_shares(const double *restrict joint, int64_t block, const pm_factor *factor, int64_t at)
+{
+    if (!factor->shares) return;
+    double *restrict shares = factor->shares + at;
+    switch (factor->pattern) {
+    case CONSTANT: shares[0] += sum_of(joint, block); break;
+    case ALIGNED:
+        for (int64_t t = 0; t < block; t++) shares[t] += joint[t];
+        break;
+    case DOUBLED:
+        for (int64_t t = 0; t < block / 2; t++) shares[t] += joint[2 * t] + joint[2 * t + 1];
+        break;
+    default:
+        for (int64_t t = 0; t < block; t++) shares[factor->index[t]] += joint[t];
+    }
+}
+
+typedef struct {
+    const pm_product *product;
+    const double *reduced, *probabilities;
+    double *label_shares;
+} sharing;
+
+/* Each label owns a slice of every factor, so labels can go to different threads and sums keep their order.
+ */
+static int share_label(const sharing *job, int32_t x, pm_product_scratch scratch, pm_run *run)
+{
+    const pm_product *product = job->product;
+    const pm_factor *factors = product->factors;
+    int64_t block = product->layout.block;
+    double *room = scratch.rows, *restrict joint = room + block, *restrict folded = room + 2 * block;
+    int32_t digits[PM_MAX_AXES];
+    seek(product, 0, digits, scratch.offsets);
+    for (int64_t t = 0; t < block; t++) folded[t] = 0;
+    for (int32_t f = 0; f < product->n_factors; f++)
+        if (factors[f].shares)
+            memset(factors[f].shares + x * factors[f].size, 0, (size_t)factors[f].size * sizeof(double));
+    for (int64_t b = 0; b < product->layout.n_blocks; b++) {
+        const double *totals = job->reduced + b * block, *given = job->probabilities + b * block;
+        if (product->ring == PM_RING_LINEAR) {
+            const double *terms = terms_of(true, product, x, scratch.offsets, room);
+            for (int64_t t = 0; t < block; t++)
+                joint[t] = given[t] * (terms[t] / (totals[t] > 0 ? totals[t] : 1));
+        } else {
+            const double *terms = terms_of(false, product, x, scratch.offsets, room);
+            for (int64_t t = 0; t < block; t++)
+                joint[t] = given[t] * pm_exp((totals[t] < INFINITY ? totals[t] : 0) - terms[t]);
+        }
+        for (int64_t t = 0; t < block; t++) folded[t] += joint[t];
+        for (int32_t f = 0; f < product->n_moving; f++)
+            add_shares(joint, block, factors + f, x * factors[f].size + scratch.offsets[f]);
+        advance(product, digits, scratch.offsets);
+        if (b % 256 == 255 && pm_poll(run) != PM_OK) return PM_STOPPED;
+    }
+    for (int32_t f = product->n_moving; f < product->n_factors; f++)
+        add_shares(folded, block, factors + f, x * factors[f].size);
+    job->label_shares[x] = sum_of(folded, block);
+    return PM_OK;
+}
+
+static int share_task(void *argument, int64_t index, pm_run *run)
+{
+    const sharing *job = argument;
+    pm_arena arena = {0};
+    pm_product_scratch scratch = new_scratch(job->product, &arena);
+    int status = arena.failed ? PM_NO_MEMORY : share_label(job, (int32_t)index, scratch, run);
+    pm_arena_free(&arena);
+    return status;
+}
+
+int PM_ISA(pm_product_share)(const pm_product *product, const double *reduced, const double *probabilities,
+                             double *label_shares, pm_run *run)
+{
+    sharing job = {product, reduced, probabilities, label_shares};
+    if (worth_threads(product)) return pm_parallel(run, product->n_labels, share_task, &job);
+    int status = PM_OK;
+    for (int32_t x = 0; x < product->n_labels && status == PM_OK; x++)
+        status = share_label(&job, x, product->scratch, run);
+    return status;
+}
+
+pm_extremes PM_ISA(pm_normalise)(pm_ring ring, double *costs, int64_t count)
+{
+    double least = INFINITY, greatest = -INFINITY;
+    for (int64_t t = 0; t < count; t++) {
+        double finite = costs[t] < INFINITY ? costs[t] : -INFINITY;
+        least = PM_MIN(costs[t], least), greatest = PM_MAX(finite, greatest);
+    }
+    if (least == INFINITY) return (pm_extremes){least, 1};
+    if (ring != PM_RING_LINEAR) {
+        for (int64_t t = 0; t < count; t++) costs[t] -= least;
+        return (pm_extremes){least, 1};
+    }
+    for (int64_t t = 0; t < count; t++) costs[t] = pm_exp(least - costs[t]);
+    return (pm_extremes){least, pm_exp(least - greatest)};
+}
