@@ -53,6 +53,8 @@ typedef struct {
 /* Start from {0}, and end with pm_arena_free(&sampler->arena) even after a failure. */
 int pm_sampler_build(pm_sampler *sampler, const pm_model *model, const double *reference, pm_run *run);
 
+enum { PM_FEW_GROUPS = 4 };
+
 /* One move of one batch. Its random numbers are a function of (key, stream, time). */
 typedef struct {
     pm_heat heat;
@@ -60,7 +62,7 @@ typedef struct {
     uint64_t stream, time;
     bool reverse; /* the reversed site order, which gives the adjoint kernel */
     /* Increased by each label's conditional probability: n x n_labels x n_groups, where lane l adds to
-     * group l % n_groups, a power of two. The binary form has label 1 alone. May be NULL. */
+     * group l % n_groups (PM_LANES or PM_FEW_GROUPS). The binary form has label 1 alone. May be NULL. */
     float *tally;
     int n_groups;
 } pm_pass;

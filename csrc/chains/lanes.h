@@ -2,14 +2,15 @@
 #ifndef PM_CHAINS_LANES_H
 #define PM_CHAINS_LANES_H
 
-#include "chains/chains.h"
-
-/* A loop that has been unrolled is no longer vectorised. */
+/* GCC would unroll the loops over lanes, fuse them or turn them into memset, and then not vectorise. */
 #if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("no-loop-unroll-and-jam", "no-tree-loop-distribute-patterns", "fp-contract=off")
 #define EACH_LANE(l) _Pragma("GCC unroll 1") for (int l = 0; l < PM_LANES; l++)
 #else
 #define EACH_LANE(l) for (int l = 0; l < PM_LANES; l++)
 #endif
+
+#include "chains/chains.h"
 
 #define LANES_OF(array, i) ((array) + (int64_t)(i) * PM_LANES)
 
@@ -28,6 +29,19 @@ PM_INLINE uint32_t next_word(lane_random *random, int l)
     return (sum << 7 | sum >> 25) + a;
 }
 
+/* exp(-cost) for a cost >= 0, with relative error under 3e-7 (1 + cost), and exactly 0 from about 44 on,
+ * which keeps slow subnormal numbers out of later products. Twice as fast as pm_expf. */
+PM_INLINE float boltzmann(float cost)
+{
+    int32_t bits = (int32_t)pm_float_bits(cost), limit = (int32_t)pm_float_bits(44.0f);
+    float power = pm_bits_float((uint32_t)PM_MIN(bits, limit)) * -1.44269504f, shifted = power + 0x1.8p23f;
+    float r = power - (shifted - 0x1.8p23f), square = r * r;
+    float high = (0.055507338f + r * 0.009671509f) + square * 0.001326470f;
+    float series = (1 + r * 0.693146978f) + square * (0.240222421f + r * high);
+    return pm_bits_float((pm_float_bits(series) + (pm_float_bits(shifted) << 23)) &
+                         -(uint32_t)(bits < limit));
+}
+
 /* Adds a value for each lane to the lanes' groups. */
 PM_INLINE void add_to_groups(float *restrict groups, int n_groups, const float *restrict values)
 {
@@ -35,8 +49,8 @@ PM_INLINE void add_to_groups(float *restrict groups, int n_groups, const float *
         EACH_LANE(l) groups[l] += values[l];
         return;
     }
-    for (int first = 0; first < PM_LANES; first += n_groups)
-        for (int g = 0; g < n_groups; g++) groups[g] += values[first + g];
+    for (int g = 0; g < PM_FEW_GROUPS; g++)
+        groups[g] += (values[g] + values[g + 4]) + (values[g + 8] + values[g + 12]);
 }
 
 /* Runs a task of about n_sweeps sweeps for each batch: side by side, or in turn with all the threads

@@ -43,8 +43,7 @@ PM_INLINE int32_t distinct_labels(const pm_model *model, int32_t j, const pm_lab
 static void update_spins(const pm_sampler *sampler, const pm_pass *pass, const int32_t *sites, int32_t count,
                          pm_label *state, lane_random *restrict random)
 {
-    float values[SPINS_AT_ONCE * PM_LANES];
-    int32_t thresholds[SPINS_AT_ONCE * PM_LANES];
+    float values[SPINS_AT_ONCE * PM_LANES], odds[SPINS_AT_ONCE * PM_LANES];
     float unary = (float)pass->heat.unary, pair = (float)pass->heat.pair;
     float reference = (float)pass->heat.reference;
     for (int32_t t = 0; t < count; t++) {
@@ -59,20 +58,26 @@ static void update_spins(const pm_sampler *sampler, const pm_pass *pass, const i
         float rest = unary * spin.field + pair * spin.total_weight + reference * spin.reference_field;
         EACH_LANE(l) LANES_OF(values, t)[l] = rest - 2 * pair * pull[l];
     }
+    for (int32_t t = 0; t < count * PM_LANES; t++) odds[t] = boltzmann(fabsf(values[t]));
     /* Working from the rarer label keeps 31 bits of resolution in both tails. */
-    for (int32_t t = 0; t < count * PM_LANES; t++) {
-        float cost = values[t], odds = pm_expf(PM_MAX(-fabsf(cost), -60.0f));
-        float rare = fabsf(cost) < 60 ? odds / (1 + odds) : 0;
-        int32_t scaled = (int32_t)(rare * 0x1p31f);
-        thresholds[t] = cost < 0 ? INT32_MAX - scaled : scaled - 1;
-        values[t] = cost < 0 ? 1 - rare : rare;
-    }
     for (int32_t t = 0; t < count; t++) {
         pm_label *restrict labels = LANES_OF(state, sites[t]);
-        EACH_LANE(l) labels[l] = (int32_t)(next_word(random, l) >> 1) <= LANES_OF(thresholds, t)[l];
+        float *rare = LANES_OF(odds, t);
+        EACH_LANE(l)
+        {
+            int32_t one_is_likely = (int32_t)pm_float_bits(LANES_OF(values, t)[l]) >> 31;
+            int32_t uniform = ((int32_t)next_word(random, l) ^ one_is_likely) & INT32_MAX;
+            rare[l] /= 1 + rare[l];
+            labels[l] =
+                (pm_label)((uint32_t)((uniform - (int32_t)(rare[l] * 0x1p31f)) ^ one_is_likely) >> 31);
+        }
     }
-    for (int32_t t = 0; t < count && pass->tally; t++)
-        add_to_groups(pass->tally + (int64_t)sites[t] * pass->n_groups, pass->n_groups, LANES_OF(values, t));
+    for (int32_t t = 0; t < count && pass->tally; t++) {
+        float *shares = LANES_OF(odds, t);
+        EACH_LANE(l)
+        shares[l] = (int32_t)pm_float_bits(LANES_OF(values, t)[l]) < 0 ? 1 - shares[l] : shares[l];
+        add_to_groups(pass->tally + (int64_t)sites[t] * pass->n_groups, pass->n_groups, shares);
+    }
 }
 
 void PM_ISA(pm_sweep_chunk)(const pm_sampler *sampler, const pm_pass *pass, int32_t chunk, pm_label *state,

@@ -118,12 +118,7 @@ static void NAME(update)(const pm_sampler *sampler, const pm_pass *pass, int32_t
     for (int32_t c = 1; c < count; c++) EACH_LANE(l) least[l] = PM_MIN(least[l], LANES_OF(costs, c)[l]);
     for (int32_t c = 0; c < count; c++) {
         REAL *row = LANES_OF(costs, c);
-        /* Cutting off early keeps slow subnormal numbers out of the products below. */
-        EACH_LANE(l)
-        {
-            float exponent = (float)PM_MAX(least[l] - row[l], -60);
-            total[l] += row[l] = exponent > -60 ? pm_expf(exponent) : 0;
-        }
+        EACH_LANE(l) total[l] += row[l] = boltzmann((float)(row[l] - least[l]));
     }
     /* The target stays below the total, so that a label of weight 0 is never chosen. */
     EACH_LANE(l)
