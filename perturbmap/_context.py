@@ -15,6 +15,7 @@ import numpy as np
 
 from perturbmap import _validate
 from perturbmap._core.base import Run, best_isa
+from perturbmap._cores import usable_cores
 from perturbmap._types import Seed, Workers
 
 Shared = TypeVar("Shared")
@@ -26,10 +27,6 @@ ISA = min(
     _validate.choice("PERTURBMAP_SIMD", os.environ.get("PERTURBMAP_SIMD") or "avx512", INSTRUCTION_SETS),
 )
 KEY_BYTES = 16
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def serial_run() -> Run:
@@ -65,6 +62,9 @@ class Context:
         self.cluster: Workers | None = None
         if isinstance(workers, Executor) or hasattr(workers, "scatter"):
             self.cluster, workers = workers, -1
+        elif not isinstance(workers, int | np.integer):
+            found = type(workers).__name__
+            raise TypeError(f"workers must be a thread count, an Executor or a Dask Client, not {found}")
         count = _validate.integer("workers", workers)
         if count < 1 and count != -1:
             raise ValueError(f"workers is {count}, but it must be a thread count, or -1 for every core")
@@ -114,7 +114,13 @@ class Context:
 
         On threads there is one range, and the core divides it. On a cluster there are several, so
         `task` must be a module-level function, `shared` picklable, and an item's result independent of
-        the range that it falls in. A task reports each item to its run.
+        the range that it falls in. Their sizes depend on the clock, so sums over a range must be exact, as
+        counts are. Tasks in one process share `shared`. A task reports each item to its run.
         """
         with self.run(total, unit) as run:
-            yield task(shared, 0, total, run)
+            if self.cluster is None or total == 0:
+                yield task(shared, 0, total, run)
+            else:
+                from perturbmap._cluster import spread
+
+                yield from spread(self.cluster, task, shared, total, run)

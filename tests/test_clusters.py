@@ -1,0 +1,164 @@
+import _thread
+import json
+import multiprocessing
+import os
+import signal
+import threading
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import perturbmap as pm
+from perturbmap import _cluster, _cores
+from perturbmap._context import Context
+from perturbmap.cli import main
+from tests import models
+from tests.cluster_tasks import Traced, list_items, never_finish
+
+# Keeps these tests, and so their one cluster, in one process of a parallel run.
+pytestmark = pytest.mark.xdist_group("clusters")
+
+MODELS = {
+    "glass": models.glass((9, 11), 2.0),
+    "uneven": models.random_model(np.random.default_rng(0), forbidden=0.1),
+}
+
+
+@pytest.fixture(scope="module")
+def dask():
+    distributed = pytest.importorskip("distributed")
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    settings["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=2, **settings) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def processes():
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        yield pool
+
+
+@pytest.fixture(scope="module")
+def threads():
+    with ThreadPoolExecutor(3) as pool:
+        yield pool
+
+
+@pytest.fixture(scope="module")
+def dask_executor(dask):
+    return dask.get_executor()
+
+
+@pytest.fixture(params=["threads", "processes", "dask", "dask_executor"])
+def workers(request):
+    return request.getfixturevalue(request.param)
+
+
+def assert_same_draws(found, expected):
+    for field in ("values", "upper_values", "frequencies", "labels", "method"):
+        assert_array_equal(getattr(found, field), getattr(expected, field))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_draws_equal_the_local_ones(workers, name):
+    for n_draws in (1, 301):
+        options = {"n_draws": n_draws, "keep_labels": True, "rng": 5}
+        assert_same_draws(
+            pm.perturb(MODELS[name], **options, workers=workers),
+            pm.perturb(MODELS[name], **options, workers=1),
+        )
+    assert not _cluster._own_jobs
+
+
+def test_ranges_come_in_order_and_the_job_travels_once(workers, tmp_path, capsys):
+    shared = Traced(tmp_path, 0.004)
+    parts = list(Context(workers=workers, progress=True).spread(list_items, shared, 200, "item"))
+    assert [item for items, _ in parts for item in items] == list(range(200))
+    assert len(parts) > 4
+    assert shared.arrivals() == sorted({pid for _, pid in parts} - {os.getpid()})
+    assert "200/200" in capsys.readouterr().err
+
+
+def test_a_refusal_on_a_worker_reaches_the_caller(workers):
+    with pytest.raises(pm.NotApplicableError):
+        pm.perturb(models.glass((4, 4), 2.0, mixed=True), solver="graphcut", workers=workers)
+
+
+def test_ctrl_c_stops_the_work_in_a_thread_pool(threads):
+    started, stopped = events = threading.Event(), threading.Event()
+    with pytest.raises(KeyboardInterrupt):
+        threading.Thread(target=lambda: started.wait() and _thread.interrupt_main()).start()
+        list(Context(workers=threads).spread(never_finish, events, 1, "item"))
+    assert stopped.wait(30)
+
+
+def test_workers_stay_usable_after_an_abandoned_call(workers, tmp_path):
+    parts = Context(workers=workers).spread(list_items, Traced(tmp_path, 0.001), 10**9, "item")
+    next(parts)
+    parts.close()
+    assert_same_draws(pm.perturb(MODELS["glass"], rng=0, workers=workers), pm.perturb(MODELS["glass"], rng=0))
+
+
+def test_the_scheduler_option(dask, tmp_path, capsys):
+    pm.write(MODELS["glass"], tmp_path / "m.npz")
+    command = ["marginals", str(tmp_path / "m.npz"), "--method", "perturb", "--json"]
+    n_before = dask.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+    assert main([*command, "--scheduler", dask.scheduler.address]) == main(command) == 0
+    remote, local = capsys.readouterr().out.splitlines()
+    assert json.loads(remote) == json.loads(local)
+    assert dask.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > n_before
+
+
+@pytest.mark.parametrize("moment", ["holding the only copy of the model", "in mid-run"])
+def test_a_killed_worker_changes_nothing(dask, monkeypatch, moment):
+    dask.wait_for_workers(2)
+    pids, killed = dask.run(os.getpid), []
+    pack, submit = _cluster._Dask.pack, _cluster._Dask.submit
+
+    def kill(worker):
+        if not killed:
+            killed.append(worker)
+            os.kill(pids[worker], getattr(signal, "SIGKILL", signal.SIGTERM))
+
+    def pack_and_kill(self):
+        parcel = pack(self)
+        kill(dask.who_has([parcel])[parcel.key][0])
+        return parcel
+
+    def submit_and_kill(self, worker, name, first, *rest):
+        future = submit(self, worker, name, first, *rest)
+        if first > 100:
+            kill(worker)
+        return future
+
+    patch = ("submit", submit_and_kill) if moment == "in mid-run" else ("pack", pack_and_kill)
+    monkeypatch.setattr(_cluster._Dask, *patch)
+    model = MODELS["glass"]
+    assert_same_draws(pm.perturb(model, 5000, rng=1, workers=dask), pm.perturb(model, 5000, rng=1, workers=1))
+    assert killed[0] not in dask.nthreads()
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "cores"),
+    [
+        ("0::/", {"cpu.max": "150000 100000\n"}, 1.5),
+        ("0::/", {"cpu.max": "max 100000\n"}, np.inf),
+        ("0::/a/b", {"a/cpu.max": "200000 100000", "a/b/cpu.max": "400000 100000"}, 2),
+        ("3:cpuset:/\n2:cpu,cpuacct:/host/name", {"cpu,cpuacct/cpu.cfs_quota_us": "50000\n"}, 0.5),
+        ("2:cpu,cpuacct:/", {"cpu,cpuacct/cpu.cfs_quota_us": "-1\n"}, np.inf),
+    ],
+)
+def test_container_quotas(tmp_path, monkeypatch, membership, files, cores):
+    for name, text in {"cgroup": membership, "cpu,cpuacct/cpu.cfs_period_us": "100000\n", **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert _cores.quota(str(tmp_path / "cgroup"), str(tmp_path)) == cores
+    assert _cores.quota(str(tmp_path / "absent")) == np.inf
+    monkeypatch.setattr(_cores, "_own_quota", lambda: 0.5)
+    assert Context().n_threads == 1
