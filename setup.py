@@ -1,6 +1,7 @@
 """Builds csrc/ into one static library and links each binding in perturbmap/_core against it."""
 
 import os
+import shlex
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from glob import glob
@@ -21,6 +22,11 @@ UNIX_PATHS = {
 MSVC_FLAGS = ["/std:c11", "/O2", "/fp:precise"]
 MSVC_PATHS = {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]}
 
+# These come last, and so win: for sanitizers, debugging and -Werror.
+EXTRA_FLAGS = shlex.split(os.environ.get("PERTURBMAP_CFLAGS", ""))
+# Free-threaded Python has no stable ABI.
+ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
+
 
 class BuildCore(build_ext):
     def build_extensions(self) -> None:
@@ -39,7 +45,7 @@ class BuildCore(build_ext):
                 output_dir=os.path.join(self.build_temp, path),
                 macros=[("PM_ISA_NAME", path)],
                 include_dirs=["csrc"],
-                extra_postargs=flags + paths.get(path, []),
+                extra_postargs=flags + paths.get(path, []) + EXTRA_FLAGS,
             )[0]
 
         jobs = [(source, "baseline") for source in sorted(glob("csrc/*/*.c"))]
@@ -53,8 +59,8 @@ class BuildCore(build_ext):
         for extension in self.extensions:
             extension.extra_objects = [library]
             extension.depends = [library]
-            extension.extra_compile_args = [] if msvc else ["-O1", "-g0"]
-            extension.extra_link_args = [] if msvc else ["-pthread", "-lm"]
+            extension.extra_compile_args = ["/std:c11"] if msvc else ["-O1", "-g0"]
+            extension.extra_link_args = [] if msvc else ["-pthread", "-lm", *EXTRA_FLAGS]
         self.parallel = os.cpu_count()
         super().build_extensions()
 
@@ -63,11 +69,11 @@ bindings = Extension(
     "*",
     ["perturbmap/_core/*.pyx"],
     include_dirs=["csrc"],
-    define_macros=[("Py_LIMITED_API", "0x030B0000")],
-    py_limited_api=True,
+    define_macros=[("Py_LIMITED_API", "0x030B0000")] if ABI3 else [],
+    py_limited_api=ABI3,
 )
 setup(
     ext_modules=cythonize([bindings], build_dir="build", language_level=3),
     cmdclass={"build_ext": BuildCore},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if ABI3 else {},
 )

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import perturbmap as pm
 from tests import oracles
+from tests.io import fuzz
 from tests.io.examples import SMALL, SMALL_WEIGHTS, random_factors, saved
 from tests.models import SHARED_DATA, needs_data
 
@@ -166,3 +167,7 @@ def test_oddities_of_real_files(name, evidence, n_own, n_observed):
     assert free.n_variables >= n_own
     assert (free.unary != clamped.unary).any(axis=1).sum() == n_observed
     assert (free.unary < math.inf).any(axis=1).all()
+
+
+def test_a_short_round_of_fuzzing(tmp_path):
+    assert {fuzz.try_one(seed, tmp_path) for seed in range(500)} == {"refused", "read", "compared"}
