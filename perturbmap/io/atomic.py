@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+# These may lead to an ordinary file, but one that is open and must stay the same file.
+STREAMS = ("/dev/std", "/dev/fd/", "/proc/")
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
@@ -16,7 +19,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """
     if os.path.isdir(path):
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(path))
-    if os.path.exists(path) and not os.path.isfile(path):
+    if os.path.abspath(path).startswith(STREAMS) or (os.path.exists(path) and not os.path.isfile(path)):
         yield Path(path)
         return
     target = Path(os.path.realpath(path))

@@ -13,7 +13,9 @@ from perturbmap.model import MRF
 def parse(tokens: Tokens) -> Labels:
     """(variable, label) rows from `k v1 x1 ... vk xk`, which the 2010 form precedes with a sample count."""
     numbers = tokens.remaining_integers("a count, variable or label (an integer from 0)")
-    if len(numbers) == 0 or numbers[0] == 0:
+    if len(numbers) == 0:
+        tokens.refuse("the number of observed variables (0 for none)")
+    if numbers[0] == 0:
         return numbers[:0].reshape(0, 2)
     first, rest = int(numbers[0]), numbers[1:]
     if len(rest) == 2 * first:

@@ -98,8 +98,8 @@ def pairwise_model(scopes: Scopes, energies: Floats) -> MRF:
     arities, sizes = scopes.arities, scopes.table_sizes().astype(np.int64)
     n_own, large = len(scopes.label_counts), arities > 2
     n_possible = np.add.reduceat(energies < math.inf, starts_of(sizes), dtype=np.int64)
-    if not n_possible.all():
-        raise InfeasibleError(f"factor {n_possible.argmin()} is zero everywhere, so no labelling is possible")
+    if len(empty := np.flatnonzero((n_possible == 0) & (arities > 0))):
+        raise InfeasibleError(f"factor {empty[0]} is zero everywhere, so no labelling is possible")
     n_allowed = n_possible[large]
     if large.any():
         widest = np.flatnonzero(large)[n_allowed.argmax()]
@@ -109,7 +109,7 @@ def pairwise_model(scopes: Scopes, energies: Floats) -> MRF:
     check_size("the model", len(counts), n_labels)
     n_ties = np.repeat(n_possible * large, arities) @ scopes.label_counts[scopes.variables].astype(np.float64)
     added = len(counts) * n_labels + int(n_ties) - len(energies)
-    check_limit("the pairwise model", added, "more costs than the file", MAX_ADDED_ENTRIES)
+    check_limit("the pairwise model", added, "added costs", MAX_ADDED_ENTRIES)
 
     entry_arities = np.repeat(np.minimum(arities, 3).astype(np.int8), sizes)
     single, pair = arities == 1, arities == 2
@@ -117,7 +117,6 @@ def pairwise_model(scopes: Scopes, energies: Floats) -> MRF:
     unary = np.bincount(cells, energies[entry_arities == 1], len(counts) * n_labels).astype(
         np.float64, copy=False
     )
-    unary[:n_labels] += energies[entry_arities == 0].sum()
     edges = scopes.variables[scopes.starts[pair, None] + np.arange(2)].astype(np.int64)
     tables = energies[entry_arities == 2]
 
@@ -127,4 +126,13 @@ def pairwise_model(scopes: Scopes, energies: Floats) -> MRF:
         unary[ranges(np.arange(n_own, len(counts)) * n_labels, n_allowed)] = costs[allowed]
         tie_edges, tie_tables = _ties(scopes, large, ranges(0, sizes[large])[allowed], n_allowed)
         edges, tables = np.concatenate([edges, tie_edges]), np.concatenate([tables, tie_tables])
+    constant = energies[entry_arities == 0].sum()
+    if constant == math.inf and len(counts) > 1:
+        # Z is 0, as in some competition files. A model can hold that only as an edge that allows nothing.
+        ends = np.argsort(counts)[:2]
+        check_limit("the pairwise model", int(counts[ends].prod()), "added costs", MAX_ADDED_ENTRIES)
+        edges = np.vstack([edges, ends])
+        tables = np.append(tables, np.full(counts[ends].prod(), math.inf))
+    else:
+        unary[:n_labels] += constant
     return graph_model(unary.reshape(-1, n_labels), counts, edges, PackedTables(tables), 1.0)

@@ -52,9 +52,9 @@ def read_counting(path: FilePath, evidence: Evidence) -> tuple[MRF, int]:
             model = npz.load(path)
             n_own = model.n_variables
         else:
-            model, n_own, ignored = uai.parse(Tokens(read_unpacked(path)), form == ".lg")
-            for part in ignored:
-                warnings.warn(f"{path}: ignoring {part}", stacklevel=3)
+            model, n_own, remarks = uai.parse(Tokens(read_unpacked(path)), form == ".lg")
+            for remark in remarks:
+                warnings.warn(f"{path}: {remark}", stacklevel=3)
     if isinstance(evidence, Mapping):
         pairs = _validate.integer_array("evidence", list(evidence.items())).reshape(-1, 2)
         with _blaming("evidence"):

@@ -20,7 +20,7 @@ LARGEST_LOGARITHM = -math.log(sys.float_info.min)
 
 
 def parse(tokens: Tokens, logarithms: bool) -> tuple[MRF, int, list[str]]:
-    """The model, how many of its variables are the file's own, and what was ignored."""
+    """The model, how many of its variables are the file's own, and what to warn of."""
     if tokens.word().upper() not in (b"MARKOV", b"BAYES"):
         tokens.refuse("MARKOV or BAYES")
     n_variables = tokens.integer("the number of variables", 1)
@@ -30,13 +30,11 @@ def parse(tokens: Tokens, logarithms: bool) -> tuple[MRF, int, list[str]]:
     scopes.check_distinct()
     sizes = scopes.table_sizes()
     energies = tokens.tables(sizes, logarithms)
-    ignored = [f"what follows the last table, from line {tokens.line}"] if tokens.word() else []
-    # A converter from CNF left these in some competition files, whose published Z leaves them out.
-    constants = starts_of(sizes.astype(np.int64))[scopes.arities == 0]
-    if len(zeros := constants[energies[constants] == math.inf]):
-        energies[zeros] = 0
-        ignored.append(f"the factors on no variable whose value is zero ({len(zeros)} of them)")
-    return pairwise_model(scopes, energies), n_variables, ignored
+    remarks = [f"line {tokens.line}: ignoring what follows the last table"] if tokens.word() else []
+    constants = np.flatnonzero(scopes.arities == 0)
+    if len(zeros := constants[energies[starts_of(sizes.astype(np.int64))[constants]] == math.inf]):
+        remarks.append(f"factor {zeros[0]} is the constant 0, so no labelling is possible")
+    return pairwise_model(scopes, energies), n_variables, remarks
 
 
 def _potential(logarithm: float) -> str:

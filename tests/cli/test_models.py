@@ -101,7 +101,7 @@ def test_plain_output_and_warnings(run, tmp_path):
     status, out, err = run("marginals small.uai --method exact")
     assert status == 0
     assert out.splitlines()[:3] == ["exact: yes", "method: exact", "variable 0: 0.555556 0.444444"]
-    assert err == "perturbmap: warning: small.uai: ignoring what follows the last table, from line 15\n"
+    assert err == "perturbmap: warning: small.uai: line 15: ignoring what follows the last table\n"
 
 
 def test_json_has_no_infinities():
@@ -183,8 +183,7 @@ def test_a_file_that_unpacks_past_the_limit_is_refused_in_little_memory(tmp_path
 
 
 @needs_data
-@pytest.mark.filterwarnings("ignore:.*ignoring")
-@pytest.mark.parametrize("name", ["Pedigree_12.uai", "Promedus_24.uai", "sat-grid-pbl-0010.cnf.uai"])
+@pytest.mark.parametrize("name", ["Pedigree_12.uai", "Promedus_24.uai"])
 def test_published_results_with_evidence(run, tmp_path, name):
     path = SHARED_DATA / "uai" / "oddities" / name
     assert main(["logz", str(path), "--evidence", f"{path}.evid", "--method", "exact", "-o", "out"]) == 0

@@ -62,8 +62,7 @@ def plain_log_z(content, logarithms):
     for scope in scopes:
         table = np.array([(float if logarithms else logarithm)(next(words)) for _ in range(*integers(1))])
         scale = max(scale, np.abs(table[np.isfinite(table)]).max(initial=0))
-        if scope or table[0] > -math.inf:
-            total += table.reshape([counts[i] for i in scope])[tuple(labels[scope])]
+        total += table.reshape([counts[i] for i in scope])[tuple(labels[scope])]
     return logsumexp(total), scale
 
 

@@ -71,10 +71,13 @@ def test_larger_factors_keep_every_weight(tmp_path, seed):
 
 
 def test_what_is_ignored_is_reported(tmp_path):
-    with pytest.warns(UserWarning, match="follows the last table, from line 15"):
+    with pytest.warns(UserWarning, match="line 15: ignoring what follows the last table"):
         assert_allclose(weights_of(pm.read(saved(tmp_path, "m.uai", SMALL + "0\n2 1"))), SMALL_WEIGHTS)
-    with pytest.warns(UserWarning, match="no variable whose value is zero"):
-        assert_allclose(weights_of(pm.read(saved(tmp_path, "m.uai", "MARKOV 1 2 2 0 0 1 0 1 3"))), [3, 3])
+
+
+def test_a_constant_zero_leaves_no_labelling(tmp_path):
+    with pytest.warns(UserWarning, match="factor 1 is the constant 0"):
+        assert not weights_of(pm.read(saved(tmp_path, "m.uai", "MARKOV 2 2 3 2 0 0 1 3 1 0"))).any()
 
 
 @pytest.mark.parametrize(
@@ -104,7 +107,7 @@ def test_what_is_ignored_is_reported(tmp_path):
         ("MARKOV 1 2 2000000000 1 0", "the scope size of factor 1 (0 to 1), but the file ends"),
         ("MARKOV 3 60000 60000 60000 1 3 0 1 2 216e12 1", "entry 1 of the 216000000000000 of factor 0"),
         ("MARKOV 1 70000 0", "70,000 labels, but the limit is 65,536"),
-        ("MARKOV 60000 " + "60000 " * 60000 + "0", "more costs than the file"),
+        ("MARKOV 60000 " + "60000 " * 60000 + "0", "added costs"),
         ("MARKOV 3 50 50 50 1 3 0 1 2 125000" + " 1" * 125000, "factor 0 has 125,000 entries that are not"),
     ],
     ids=lambda value: ascii(value)[-20:],
@@ -123,7 +126,7 @@ def test_evidence(tmp_path, evidence):
     assert_allclose(weights_of(pm.read(saved(tmp_path, "m.uai", SMALL), source)), SMALL_WEIGHTS * agrees)
 
 
-@pytest.mark.parametrize("evidence", ["", "0", "1\n0", "0\n2 0"])
+@pytest.mark.parametrize("evidence", ["0", "1\n0", "0\n2 0"])
 def test_empty_evidence(tmp_path, evidence):
     model = pm.read(saved(tmp_path, "m.uai", SMALL), saved(tmp_path, "e.evid", evidence))
     assert_allclose(weights_of(model), SMALL_WEIGHTS)
@@ -135,6 +138,7 @@ def test_empty_evidence(tmp_path, evidence):
         ("1 3 0", "a variable from 0 to 2, found 3"),
         ("1 0 2", "a label of variable 0 (0 to 1), found 2"),
         ("1 0 -1", "found '-1'"),
+        ("", "(0 for none), but the file ends"),
         ("1", "expected 2 numbers"),
         ("2 0 1", "expected 4 numbers"),
         ("2 1 0 1 1 0 0", "exactly one sample"),
@@ -149,7 +153,7 @@ def test_bad_evidence(tmp_path, evidence, message):
 
 
 @needs_data
-@pytest.mark.filterwarnings("ignore:.*ignoring")
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     ("name", "evidence", "n_own", "n_observed"),
     [
