@@ -1,0 +1,226 @@
+/* The message kernel: out[b] = combination over a of in[a] and the pairwise cost (a, b), for each lane.
+ * The file that includes this defines `real`, WIDTH, and EXACT as 1 if `real` is double. */
+#include "base/elementary.h"
+#include "messages/sweep.h"
+
+/* GCC would unroll a loop over the lanes before trying to vectorise it, and then fail to. */
+#if defined(__GNUC__) && !defined(__clang__) && WIDTH > 1
+#define EACH_LANE(l) _Pragma("GCC ivdep") _Pragma("GCC unroll 8") for (int l = 0; l < WIDTH; l++)
+#else
+#define EACH_LANE(l) for (int l = 0; l < WIDTH; l++)
+#endif
+#define EACH_LABEL(a, count) for (int64_t a = 0; a < (count); a++)
+#define AT(a) ((a) * WIDTH + l)
+
+#define INF ((real)INFINITY)
+/* Finite costs saturate here, so that no sum of them overflows and passes for a proof of impossibility. */
+#define CEILING ((real)(WIDTH > 1 ? 1e28 : 1e290))
+
+#if EXACT
+#define real_exp pm_exp
+#define real_log pm_log
+#else
+#define real_exp pm_expf
+#define real_log pm_logf
+#endif
+
+/* One direction of a port's edges. */
+typedef struct {
+    int form;
+    int32_t n_in, n_out, reach;
+    bool attractive;
+    const real *weights, *table;
+    const real *profile; /* V at each distance up to `reach` */
+} pairing;
+
+/* `ring` is a constant wherever these are used. */
+PM_INLINE real ring_zero(int ring) { return ring == PM_RING_PRODUCT ? 0 : INF; }
+PM_INLINE real ring_times(int ring, real x, real y) { return ring == PM_RING_PRODUCT ? x * y : x + y; }
+PM_INLINE real ring_lift(int ring, real cost) { return ring == PM_RING_PRODUCT ? real_exp(-cost) : cost; }
+
+PM_INLINE real ring_plus(int ring, real x, real y)
+{
+    if (ring == PM_RING_PRODUCT) return x + y;
+    real low = PM_MIN(x, y);
+    return ring == PM_RING_MIN ? low : low - real_log(1 + real_exp(PM_MIN(low, CEILING) - PM_MAX(x, y)));
+}
+
+PM_INLINE real weighted(real weight, real value)
+{
+    real product = weight * value;
+    return product == product ? product : 0;
+}
+
+PM_INLINE void find_least(const real *restrict costs, int64_t count, real *restrict least)
+{
+    real low[WIDTH];
+    EACH_LANE(l) low[l] = costs[l];
+    for (int64_t a = 1; a < count; a++)
+        EACH_LANE(l) low[l] = PM_MIN(low[l], costs[AT(a)]);
+    EACH_LANE(l) least[l] = low[l];
+}
+
+/* out[b] = `start` combined with `term` for t from `first` up to `last`. The inner loop runs along the
+ * vector: over labels if there is one lane, and otherwise over lanes, whose totals stay in registers. */
+#if WIDTH == 1
+#define COMBINE(count, start, first, last, term)                                                             \
+    EACH_LABEL(b, count)                                                                                     \
+        EACH_LANE(l) out[b] = (start);                                                                       \
+    for (int64_t t = (first); t < (last); t++)                                                               \
+        EACH_LABEL(b, count)                                                                                 \
+            EACH_LANE(l) out[b] = ring_plus(ring, out[b], term)
+#else
+#define COMBINE(count, start, first, last, term)                                                             \
+    EACH_LABEL(b, count) {                                                                                   \
+        real total[WIDTH];                                                                                   \
+        EACH_LANE(l) total[l] = (start);                                                                     \
+        for (int64_t t = (first); t < (last); t++)                                                           \
+            EACH_LANE(l) total[l] = ring_plus(ring, total[l], term);                                         \
+        EACH_LANE(l) out[AT(b)] = total[l];                                                                  \
+    }
+#endif
+
+PM_INLINE void through_table(int ring, const pairing *pair, const real *restrict in, real *restrict out)
+{
+    const real *restrict table = pair->table, *restrict weights = pair->weights;
+    int64_t n_in = pair->n_in, n_out = pair->n_out;
+#define THROUGH(entry)                                                                                       \
+    COMBINE(n_out, ring_times(ring, in[l], entry(0)), 1, n_in, ring_times(ring, in[AT(t)], entry(t)))
+#define OWN(a) table[AT((a) * n_out + b)]
+#define COMMON(a) table[(a) * n_out + b]
+#define SCALED(a) ring_lift(ring, weighted(weights[l], COMMON(a)))
+    if (pair->form == PM_FORM_SCALED) {
+        THROUGH(SCALED);
+    } else if (pair->form == PM_FORM_OWN || WIDTH == 1) {
+        THROUGH(OWN);
+    } else {
+        THROUGH(COMMON);
+    }
+}
+
+/* Adds the labels at a distance of `reach` or more on one side, which all pay the cap. With `step` of
+ * -WIDTH the arrays are given by their last label, and read downwards. */
+PM_INLINE void add_tail(int ring, const pairing *pair, const real *restrict cap, int64_t step,
+                        const real *restrict in, real *restrict out)
+{
+    real passed[WIDTH];
+    EACH_LANE(l) passed[l] = ring_zero(ring);
+    for (int64_t b = pair->reach; b < pair->n_out; b++)
+        EACH_LANE(l) {
+            real next = in[(b - pair->reach) * step + l];
+            passed[l] = b == pair->reach ? next : ring_plus(ring, passed[l], next);
+            out[b * step + l] = ring_plus(ring, out[b * step + l], ring_times(ring, passed[l], cap[l]));
+        }
+}
+
+/* Adds the labels at distances from 1 to reach - 1 on one side, for a linear cost. That window spans two
+ * runs of its own length, each of which has running totals (as in van Herk 1992). */
+PM_INLINE void add_slope(int ring, const pairing *pair, const real *restrict costs, int64_t step,
+                         const real *restrict in, real *restrict rest, real *restrict out)
+{
+    int64_t length = pair->reach - 1, count = pair->n_out;
+    for (int64_t start = 0; start < count - 1; start += length) {
+        real total[WIDTH];
+        /* rest[t]: the labels from start - t to start - 1, as they arrive at `start`. */
+        EACH_LANE(l) total[l] = rest[l] = ring_zero(ring);
+        for (int64_t t = 1; t < length; t++)
+            EACH_LANE(l) {
+                real term =
+                    start ? ring_times(ring, in[(start - t) * step + l], costs[AT(t)]) : ring_zero(ring);
+                rest[AT(t)] = ring_plus(ring, rest[AT(t - 1)], term);
+            }
+        for (int64_t t = 1; t <= length && start + t < count; t++)
+            EACH_LANE(l) {
+                int64_t b = (start + t) * step + l;
+                total[l] = ring_times(ring, ring_plus(ring, total[l], in[b - step]), costs[AT(1)]);
+                real window = ring_plus(ring, total[l], ring_times(ring, rest[AT(length - t)], costs[AT(t)]));
+                out[b] = ring_plus(ring, out[b], window);
+            }
+    }
+}
+
+/* min over a of in[a] + w (a - b)², for w of either sign: the tangents of slope 2 w b to the convex hull
+ * of the points (a, in[a] + w a²) (after Felzenszwalb and Huttenlocher 2012). One lane at a time. */
+static void through_parabola(int64_t count, double weight, const real *in, double *restrict hull, real *out)
+{
+    double *restrict xs = hull, *restrict ys = hull + count;
+    int64_t size = 0;
+    EACH_LABEL(a, count) {
+        double x = (double)a, y = in[a * WIDTH] + weight * (x * x);
+        out[a * WIDTH] = in[a * WIDTH];
+        if (!(y < INFINITY)) continue;
+        while (size > 1 && (ys[size - 1] - ys[size - 2]) * (x - xs[size - 1]) >=
+                               (y - ys[size - 1]) * (xs[size - 1] - xs[size - 2]))
+            size--;
+        xs[size] = x, ys[size++] = y;
+    }
+    for (int64_t t = 0, at = 0; t < count && size > 0; t++) {
+        int64_t b = weight > 0 ? t : count - 1 - t;
+        double slope = 2 * weight * (double)b;
+        while (at + 1 < size && ys[at + 1] - ys[at] <= slope * (xs[at + 1] - xs[at])) at++;
+        double distance = xs[at] - (double)b;
+        out[b * WIDTH] = (real)(in[(int64_t)xs[at] * WIDTH] + weight * (distance * distance));
+    }
+}
+
+/* `in` has room for n_in labels on either side. `least` is its least entry. */
+PM_INLINE void by_distance(int ring, const pairing *pair, real *restrict in, const real *restrict least,
+                           real *restrict spare, real *restrict out)
+{
+    int64_t count = pair->n_out, reach = pair->reach, last = (count - 1) * WIDTH;
+    real *restrict costs = spare, *restrict rest = spare + (reach + 1) * WIDTH, cap[WIDTH], capped[WIDTH];
+    int form = reach == 1 ? PM_FORM_BAND : pair->form;
+    /* Where no cost exceeds the cap, offering it to every label is harmless. */
+    bool short_cut = ring == PM_RING_MIN && pair->attractive;
+    EACH_LANE(l) cap[l] = ring_lift(ring, weighted(pair->weights[l], pair->profile[reach]));
+    EACH_LANE(l) capped[l] = short_cut && reach < count ? least[l] + cap[l] : INF;
+    for (int64_t t = 1; t < reach && form != PM_FORM_PARABOLA; t++)
+        EACH_LANE(l) costs[AT(t)] = ring_lift(ring, pair->weights[l] * pair->profile[t]);
+
+    if (ring == PM_RING_MIN && form == PM_FORM_PARABOLA) {
+        for (int l = 0; l < WIDTH; l++)
+            through_parabola(count, pair->weights[l], in + l, (double *)spare, out + l);
+        EACH_LABEL(b, count)
+            EACH_LANE(l) out[AT(b)] = PM_MIN(out[AT(b)], capped[l]);
+    } else if (short_cut && form == PM_FORM_SLOPE) {
+        real total[WIDTH];
+        EACH_LANE(l) total[l] = INF;
+        EACH_LABEL(b, count)
+            EACH_LANE(l) out[AT(b)] = total[l] = PM_MIN(total[l] + costs[AT(1)], in[AT(b)]);
+        for (int64_t b = count - 1; b >= 0; b--)
+            EACH_LANE(l) {
+                total[l] = PM_MIN(total[l] + costs[AT(1)], out[AT(b)]);
+                out[AT(b)] = PM_MIN(total[l], capped[l]);
+            }
+    } else {
+        int64_t band = form == PM_FORM_BAND ? reach : 1;
+        for (int64_t t = 1; t < band; t++)
+            EACH_LANE(l) in[AT(-t)] = in[last + AT(t)] = ring_zero(ring);
+        COMBINE(count, ring == PM_RING_MIN ? PM_MIN(in[AT(b)], capped[l]) : in[AT(b)], 1, band,
+                ring_times(ring, ring_plus(ring, in[AT(b - t)], in[AT(b + t)]), costs[AT(t)]));
+        for (int side = 0; side < 2 && form == PM_FORM_SLOPE; side++)
+            add_slope(ring, pair, costs, side ? -WIDTH : WIDTH, in + side * last, rest, out + side * last);
+    }
+    if (short_cut) return;
+    add_tail(ring, pair, cap, WIDTH, in, out);
+    add_tail(ring, pair, cap, -WIDTH, in + last, out + last);
+}
+
+/* Turns the costs `in`, which it spoils, into the costs `out`, and gives the least of those. */
+PM_INLINE void convolve(int ring, const pairing *pair, real *restrict in, real *restrict spare,
+                        real *restrict out, real *restrict least)
+{
+    bool is_table = pair->form >= PM_FORM_OWN;
+    if (ring != PM_RING_MIN || !is_table) find_least(in, pair->n_in, least);
+    if (ring != PM_RING_MIN)
+        EACH_LABEL(a, pair->n_in)
+            EACH_LANE(l) in[AT(a)] = ring_lift(ring, in[AT(a)] - PM_MIN(least[l], CEILING));
+    if (is_table)
+        through_table(ring, pair, in, out);
+    else
+        by_distance(ring, pair, in, least, spare, out);
+    if (ring == PM_RING_PRODUCT)
+        EACH_LABEL(b, pair->n_out)
+            EACH_LANE(l) out[AT(b)] = -real_log(out[AT(b)]);
+    if (ring != PM_RING_MIN || is_table || !pair->attractive) find_least(out, pair->n_out, least);
+}

@@ -1,0 +1,7 @@
+/* Every pass of the narrow layout. */
+typedef double real;
+typedef double stored;
+#define WIDTH 1
+#define EXACT 1
+#define SWEEP pm_sweep_narrow
+#include "messages/passes.h"

@@ -1,0 +1,72 @@
+/* Passes over a network. */
+#ifndef PM_SWEEP_H
+#define PM_SWEEP_H
+
+#include "messages/network.h"
+
+enum {
+    PM_PASS_LOAD,    /* takes in `unary` */
+    PM_PASS_FORWARD, /* sends every message towards its later end */
+    PM_PASS_CERTIFY, /* the same in float64, summing the dual bound on the way */
+    PM_PASS_DECODE,  /* after either of those: chooses labels, from the last block to the first */
+    PM_PASS_BACKWARD /* sends every message towards its earlier end */
+};
+
+/* One solver's changing state. Messages are costs whose least is 0, and +inf only for a label that is
+ * proved impossible. */
+typedef struct {
+    const pm_network *network;
+    void *messages, *costs; /* the latter are the unary costs by block, less each variable's least */
+    double *exact_messages;
+    uint16_t *chosen; /* by bundle and lane: the label of the later end */
+
+    int pass;
+    const double *unary;
+    int32_t *labels;
+    /* If set, a backward pass measures how far the messages are from these, keeps the share `damping` of
+     * these, and leaves the result here too. */
+    void *previous;
+    double damping;
+    /* If set, a forward pass writes beliefs (n x n_labels), and for each slot those of its two ends
+     * without the message along it (n_slots x 2 x n_labels). Both are costs. */
+    double *beliefs, *cavities;
+} pm_sweep;
+
+typedef struct {
+    pm_sum least_unary, bound; /* the bound leaves out the least unary costs */
+    double slack;              /* the most that guarding against rounding has cost the bound */
+    double change;
+    bool infeasible;
+} pm_totals;
+
+/* Arrays of n_labels x width doubles that a pass works in. */
+enum { PM_SCRATCH_ROWS = 18 };
+
+PM_INLINE int64_t pm_scratch_size(const pm_network *network)
+{
+    return pm_round_up((int64_t)PM_SCRATCH_ROWS * (network->model->n_labels + 1) * network->layout.width, 16);
+}
+
+/* Each does the current pass for the blocks from `first` up to `last`. */
+PM_DECLARE_KERNEL(void, pm_sweep_narrow,
+                  (const pm_sweep *sweep, int32_t first, int32_t last, void *scratch, pm_totals *totals));
+PM_DECLARE_KERNEL(void, pm_sweep_wide,
+                  (const pm_sweep *sweep, int32_t first, int32_t last, void *scratch, pm_totals *totals));
+PM_DECLARE_KERNEL(void, pm_sweep_wide_exact,
+                  (const pm_sweep *sweep, int32_t first, int32_t last, void *scratch, pm_totals *totals));
+
+/* Replaces each row of costs by its probabilities. False if some row has no finite cost. */
+PM_DECLARE_KERNEL(bool, pm_softmin_rows, (double *costs, int64_t n_rows, int64_t length));
+
+/* Zero messages, in `arena`. */
+int pm_sweep_open(pm_sweep *sweep, const pm_network *network, pm_arena *arena);
+
+/* One pass on the run's threads. `scratch` has pm_scratch_size doubles for each of pm_sweep_threads. */
+int pm_sweep_run(pm_sweep *sweep, int pass, double *scratch, pm_totals *totals, pm_run *run);
+
+PM_INLINE int pm_sweep_threads(const pm_network *network, const pm_run *run)
+{
+    return pm_team_size(run, network->layout.n_segments);
+}
+
+#endif

@@ -1,0 +1,70 @@
+"""Merges edges that join the same two variables, which message passing would take for a cycle."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from perturbmap._types import Floats, Indices, Mask
+from perturbmap.model import MRF
+from perturbmap.model.pairwise import Tables
+from perturbmap.model.topology import Graph, Grid
+
+
+@dataclass(frozen=True)
+class Merged:
+    """A graph with the same energies as some model, and where each of that model's edges went."""
+
+    model: MRF
+    index: Indices
+    flipped: Mask
+
+
+def _may_repeat(topology: Graph | Grid) -> bool:
+    if isinstance(topology, Graph):
+        return True
+    lines = {max(offset, tuple(-step for step in offset)) for offset in topology.offsets}
+    return len(lines) < len(topology.offsets)
+
+
+def _summed_tables(model: MRF, tables: Tables, ends: Indices, index: Indices, flipped: Mask) -> Tables:
+    counts, inside = model.label_counts.ravel().astype(np.int64), model.topology.inside
+    rows, columns = counts[model.edges].T
+    sizes, merged_sizes = rows * columns, counts[ends].prod(axis=1)
+    edge = np.repeat(np.arange(len(sizes)), sizes)
+    a, b = np.divmod(np.arange(len(edge)) - (np.cumsum(sizes) - sizes)[edge], columns[edge])
+    if tables.start is None:
+        values = tables.values[a, b]
+    else:
+        values = tables.values[tables.start[inside][edge] + a * columns[edge] + b]
+    weights = model.weights[inside][edge]
+    costs = np.multiply(weights, values, out=np.zeros(len(edge)), where=(weights != 0) & (values != 0))
+    start = np.cumsum(merged_sizes) - merged_sizes
+    cell = np.where(flipped[edge], b * rows[edge] + a, a * columns[edge] + b)
+    return Tables(np.bincount(start[index[edge]] + cell, costs).astype(np.float64), start)
+
+
+def merge_repeats(model: MRF) -> Merged | None:
+    """None if no edge is repeated."""
+    if not _may_repeat(model.topology):
+        return None
+    first, second = model.edges.astype(np.int64).T
+    keys = np.minimum(first, second) * model.n_variables + np.maximum(first, second)
+    if np.diff(np.sort(keys)).all():
+        return None
+    distinct, index = np.unique(keys, return_inverse=True)
+    ends, flipped, pairwise = (
+        np.stack(np.divmod(distinct, model.n_variables), 1),
+        first > second,
+        model.pairwise,
+    )
+    weights: Floats
+    if isinstance(pairwise, Tables) and (
+        pairwise.start is not None or not np.array_equal(pairwise.values, pairwise.values.T)
+    ):
+        pairwise, weights = _summed_tables(model, pairwise, ends, index, flipped), np.ones(len(ends))
+    else:
+        weights = np.bincount(index, model.weights[model.topology.inside]).astype(np.float64)
+    merged, graph = MRF.__new__(MRF), Graph((model.n_variables,), ends.astype(np.int32))
+    unary = model.unary.reshape(-1, model.n_labels)
+    merged.__setstate__((graph, unary, pairwise, weights, model.uneven_counts))
+    return Merged(merged, index, flipped)

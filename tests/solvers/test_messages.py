@@ -1,0 +1,158 @@
+import numpy as np
+import pytest
+
+import perturbmap as pm
+from perturbmap._core import messages
+from perturbmap._core.base import Run
+from tests import message_models as mm
+from tests import oracles
+from tests.models import random_edges, random_model
+
+METHODS = ["trws", "max_product"]
+every_kind = pytest.mark.parametrize("kind", mm.KINDS)
+every_weight = pytest.mark.parametrize("weights", mm.WEIGHTS)
+
+
+def assert_honest(found, model, least):
+    assert found.energy == model.energy(found.labels)
+    assert found.lower_bound <= least + 1e-13 * (1 + abs(least))
+    assert not found.optimal or found.energy == pytest.approx(least, rel=1e-13, abs=1e-13)
+
+
+@every_kind
+@every_weight
+def test_bounds_hold_against_enumeration(kind, weights):
+    for seed in range(6):
+        model = mm.small_graph(np.random.default_rng(seed), kind, weights, 2 + seed % 3)
+        least = oracles.least_energy(model)
+        for method in METHODS:
+            assert_honest(pm.solve(model, method), model, least)
+
+
+@every_kind
+@every_weight
+def test_trees_are_solved_and_proved(kind, weights):
+    for k in (1, 2, 5, 20, 50):
+        model = mm.tree(np.random.default_rng(k), kind, weights, k)
+        least = pm.solve(model, "exact").energy
+        for method in METHODS:
+            found = pm.solve(model, method)
+            assert found.optimal and found.method == method
+            assert_honest(found, model, least)
+
+
+@every_kind
+@every_weight
+def test_vector_lanes_match_elimination(kind, weights):
+    for k in (2, 5, 12 if kind in ("own", "shared") else 48):
+        comb, model = mm.near_forest(np.random.default_rng(k), kind, weights, k)
+        least = pm.solve(comb, "exact").energy
+        found = pm.solve(model, "trws", workers=1)
+        assert found.lower_bound <= least + 1e-7 + 1e-13 * abs(least)
+        assert found.lower_bound == pytest.approx(least, rel=1e-4)
+        assert pm.solve(model, "max_product", workers=1).energy == pytest.approx(least, rel=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"connectivity": 8}, {"offsets": [(1, -1), (0, 2), (-1, 0)]}])
+@pytest.mark.parametrize("kind", ["potts", "shared", "own"])
+def test_tight_duals_prove_optimality(kind, options):
+    model = mm.grid(np.random.default_rng(0), kind, "positive", 3, (20, 48), strength=0.05, **options)
+    found = pm.solve(model, "trws")
+    assert found.optimal and found.lower_bound == found.energy == model.energy(found.labels)
+
+
+def test_bound_holds_in_the_lanes_of_a_frustrated_graph():
+    rng = np.random.default_rng(0)
+    for kind in ("potts", "own", "shared"):
+        parts = [mm.small_graph(rng, kind, "mixed", 3)] * 300
+        if kind == "own":
+            tables = np.tile(parts[0].pairwise.values.reshape(-1, 3, 3), (300, 1, 1))
+        else:
+            tables = getattr(parts[0].pairwise, "values", parts[0].pairwise)
+        edges = np.concatenate([part.edges + 6 * t for t, part in enumerate(parts)])
+        model = pm.MRF(np.tile(parts[0].unary, (300, 1)), edges, tables, np.tile(parts[0].weights, 300))
+        found = pm.solve(model, "trws")
+        assert_honest(found, model, 300 * oracles.least_energy(parts[0]))
+        assert found.lower_bound == pytest.approx(300 * pm.solve(parts[0], "trws").lower_bound, rel=1e-3)
+
+
+def test_uneven_counts_and_forbidden_pairs():
+    for seed in range(150):
+        model = random_model(np.random.default_rng(seed), forbidden=0.3)
+        assert_honest(pm.solve(model, "trws"), model, oracles.least_energy(model))
+
+
+@pytest.mark.parametrize("large", [1e9, 1e30, 1e100, np.inf])
+def test_large_costs_beside_small_ones(large):
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        unary, tables = 1e-3 * rng.random((6, 3)), 1e-3 * rng.random((8, 3, 3))
+        unary[:, 1:][rng.random((6, 2)) < 0.3] = large
+        tables[:, 1:][rng.random((8, 2, 3)) < 0.3] = large
+        model = pm.MRF(unary, random_edges(rng, 6, 8), tables)
+        assert_honest(pm.solve(model, "trws"), model, oracles.least_energy(model))
+
+
+def test_integer_costs_round_the_bound_up():
+    rng = np.random.default_rng(0)
+    model = pm.MRF.grid(rng.integers(0, 20, (24, 32, 3)), pm.Linear(), 3)
+    assert pm.solve(model, "trws").lower_bound % 1 == 0
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_never_worse_than_init(method):
+    for seed in range(20):
+        model = mm.small_graph(np.random.default_rng(seed), "own", "strong", 3, n_edges=14)
+        labels, energies = oracles.enumerate_model(model)
+        init = labels[energies.argmin()]
+        assert pm.solve(model, method, init=init).energy <= model.energy(init)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_conflict_is_reported(method):
+    with pytest.raises(pm.InfeasibleError):
+        pm.solve(pm.MRF([[0, np.inf], [np.inf, 0]], [(0, 1)], weights=np.inf), method)
+    labels = np.full((20, 32), -1)
+    labels[0, 0], labels[-1, -1] = 0, 1
+    with pytest.raises(pm.InfeasibleError):
+        pm.solve(pm.MRF.grid(np.zeros((20, 32, 3)), weights=np.inf).clamp(labels), method)
+
+
+def test_labels_above_255_survive():
+    unary = np.ones((3, 1000))
+    unary[0, 999] = -5
+    assert (pm.solve(pm.MRF.grid(unary, pm.Quadratic()), "trws").labels == 999).all()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_draws(method):
+    for seed in range(10):
+        model = random_model(np.random.default_rng(seed), n_edges=12, forbidden=0.1)
+        draws = pm.perturb(model, 5, solver=method, keep_labels=True, rng=seed)
+        for m in range(5):
+            noise = draws.noise(m)
+            assert draws.values[m] == pytest.approx(
+                -oracles.energies_of(model, draws.labels[m : m + 1], noise)[0]
+            )
+            assert draws.upper_values[m] >= -oracles.least_energy(model, noise) - 1e-12
+        assert np.isfinite(draws.upper_values).all() == (method == "trws")
+
+
+def large_models():
+    rng = np.random.default_rng(0)
+    yield mm.grid(rng, "short linear", "mixed", 16, (100, 131), connectivity=8)
+    yield mm.grid(rng, "potts", "mixed", 6, (50, 70, 9))
+    yield mm.as_graph(mm.grid(rng, "potts", "mixed", 5, (200, 200)), rng)
+    yield mm.as_graph(mm.grid(rng, "potts", "mixed", 20, (50, 150)), rng)
+    yield pm.MRF(rng.random((60_000, 8)), random_edges(rng, 60_000, 200_000))
+
+
+@pytest.mark.parametrize("model", list(large_models()))
+def test_threads_and_instruction_sets_change_nothing(model):
+    results = []
+    for isa, n_threads in ((2, 1), (0, 3)):
+        labels = np.empty(model.shape, np.int32)
+        results.append(
+            (messages.solve(model._core, True, 9, labels, np.inf, Run(isa, n_threads)), labels.tobytes())
+        )
+    assert results[0] == results[1]
