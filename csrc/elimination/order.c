@@ -4,7 +4,7 @@
 
 enum { FIRST_PROBE = 2048, SMALL_PART = 4096, MAX_ATTEMPTS = 200 };
 /* A step of min-fill takes about as long as 8 cells do, and the search may take a fraction of the total. */
-static const double CELLS_PER_STEP = 40, MAX_EFFORT = 2e7, HOPELESS = 0x1p42;
+static const double CELLS_PER_STEP = 120, MAX_EFFORT = 2e7, HOPELESS = 0x1p42;
 
 typedef struct {
     const pm_graph *graph;

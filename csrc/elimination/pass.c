@@ -153,6 +153,15 @@ done:
     return status;
 }
 
+/* A variable without edges needs no tables. */
+static double least_unary(const pm_pass *pass, int64_t v)
+{
+    int32_t n_labels = pass->tree->model->n_labels;
+    double least = INFINITY;
+    for (int32_t k = 0; k < n_labels; k++) least = PM_MIN(pass->unary[v * n_labels + k], least);
+    return least;
+}
+
 /* Progress counts from step *reported on, so that starting again does not count twice. */
 static int go_up(pm_pass *pass, pm_ring ring, int32_t *reported, pm_run *run)
 {
@@ -163,6 +172,11 @@ static int go_up(pm_pass *pass, pm_ring ring, int32_t *reported, pm_run *run)
     PM_TRY(take_off_fixed(pass));
     for (int32_t p = 0; p < tree->n_steps; p++) {
         const pm_step *step = tree->steps + p;
+        if (ring == PM_RING_MIN &&
+            tree->adjacency.start[step->variable] == tree->adjacency.start[step->variable + 1]) {
+            PM_TRY(take_off(pass, least_unary(pass, step->variable)));
+            continue;
+        }
         PM_TRY(assemble(pass, p, pair_at, false, run));
         PM_TRY(PM_KERNEL(run, pm_product_reduce)(&pass->product, message_of(pass, step), pass->extremes + p,
                                                  run));

@@ -60,15 +60,25 @@ class CentredLaw:
         return math.sqrt(2 * self.variance * -math.log(failure_probability) / n_draws)
 
 
-def bound_above(model: MRF, n_draws: int, alpha: float, solver: str, context: Context) -> Bound:
+def centred_maxima(
+    model: MRF, n_draws: int, solver: str, noise: Noise, context: Context
+) -> tuple[Floats, Floats, str]:
+    """Each draw's value to estimate from, its proved upper value, and the method that ran."""
     # A named solver may lack a dual; its values then still give the estimate.
     keep = Keep.UPPER_VALUES if solver == "auto" else Keep.UPPER_VALUES | Keep.VALUES
-    tally = run_draws(model, n_draws, solver, Noise(context.key(), centred=True), keep, context)
+    tally = run_draws(model, n_draws, solver, noise, keep, context)
     certified = solver == "auto" or np.isfinite(tally.upper_values).all()
+    return tally.upper_values if certified else tally.values, tally.upper_values, tally.method
+
+
+def bound_above(model: MRF, n_draws: int, alpha: float, solver: str, context: Context) -> Bound:
+    values, upper_values, method = centred_maxima(
+        model, n_draws, solver, Noise(context.key(), centred=True), context
+    )
     law = CentredLaw(model)
-    centre, error = tilted_mean(tally.upper_values if certified else tally.values, alpha)
-    bound = float(tally.upper_values.mean()) + law.margin(n_draws, context.failure_probability)
-    return Bound(centre + law.shift(alpha), error, bound, context.confidence_level, tally.method)
+    centre, error = tilted_mean(values, alpha)
+    bound = float(upper_values.mean()) + law.margin(n_draws, context.failure_probability)
+    return Bound(centre + law.shift(alpha), error, bound, context.confidence_level, method)
 
 
 def bound_below(model: MRF, n_draws: int, alpha: float, solver: str, context: Context) -> Bound:

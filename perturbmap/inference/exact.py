@@ -21,7 +21,7 @@ def log_partition(model: MRF, context: Context) -> LogPartition:
     return LogPartition(log_z, log_z, log_z, True, context.confidence_level, "exact", "exact", "exact")
 
 
-def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
+def log_z_and_marginals(model: MRF, edges: bool, context: Context) -> tuple[float, Marginals]:
     k = model.n_labels
     check_memory(8 * model.weights.size * k * k * edges, advice="ask for no edges")
     with context.run() as run:
@@ -29,10 +29,15 @@ def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
     probabilities = np.zeros(model.unary.shape)
     pairs = np.zeros((*model.weights.shape, k, k)) if edges else None
     with context.run(2 * int(tree.work), "cell") as run:
-        Sums(tree, True, True, run).marginals(probabilities, pairs, run)
+        sums = Sums(tree, True, True, run)
+        sums.marginals(probabilities, pairs, run)
     if pairs is not None and pairs.ndim > 3:
         pairs = pairs[model.topology.inside]
-    return Marginals.of(probabilities, "exact", exact=True, edge_probabilities=pairs)
+    return sums.log_z, Marginals.of(probabilities, "exact", exact=True, edge_probabilities=pairs)
+
+
+def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
+    return log_z_and_marginals(model, edges, context)[1]
 
 
 def sample(model: MRF, n_samples: int, context: Context) -> Samples:

@@ -1,0 +1,25 @@
+from perturbmap._core.base import Plan, Run
+from perturbmap._core.elimination import Tree
+from perturbmap._types import Floats, Indices, Labels
+
+def solve_cases(plan: Plan, variables: Labels, cases: Labels, energies: Floats, run: Run) -> None: ...
+def metropolis(log_weights: Floats, exponentials: Floats, held: Indices) -> None: ...
+
+class Oracle:
+    def __init__(
+        self, source: Tree | Plan, exact: bool, reuse: bool, key: bytes, n_draws: int, run: Run
+    ) -> None: ...
+    def root_bound(self, alpha: float) -> float: ...
+    def weighted_passes(
+        self, key: bytes, first: int, log_weights: Floats, labels: Labels | None, run: Run
+    ) -> None: ...
+    def rejection_samples(
+        self,
+        key: bytes,
+        first: int,
+        alpha: float,
+        most_passes: int,
+        passes: Indices,
+        labels: Labels,
+        run: Run,
+    ) -> None: ...
