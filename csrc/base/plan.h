@@ -19,7 +19,8 @@ struct pm_draws;
 typedef struct pm_plan {
     const pm_model *model;
     pm_arena arena;
-    /* Makes one thread's workspace in `arena`; NULL when memory runs out. */
+    /* Makes one thread's workspace in `arena`, which must not move while the workspace is in use,
+     * since solving may take more from it. NULL when memory runs out. */
     void *(*open)(const struct pm_plan *plan, pm_arena *arena);
     /* Minimises the energy with `unary` (n x n_labels) in place of the model's. That forbids at
      * least the labels that the model's does, and may forbid more. `labels` (n) is always valid

@@ -109,11 +109,11 @@ static PM_THREAD_FUNCTION(work, argument)
     return 0;
 }
 
-int pm_parallel(pm_run *run, int64_t n_tasks, pm_task task, void *argument)
+int pm_parallel_on(pm_run *run, int n_threads, int64_t n_tasks, pm_task task, void *argument)
 {
     pm_team team = {PM_MUTEX_INIT, PM_CONDITION_INIT, run, task, argument, n_tasks, 0, 0, 0, PM_OK};
     member members[PM_MAX_THREADS];
-    int size = pm_team_size(run, n_tasks), started = 1;
+    int size = PM_MIN(pm_team_size(run, n_tasks), n_threads), started = 1;
     pm_run own = {.isa = run->isa, .n_threads = size == 1 ? run->n_threads : 1, .team = &team};
     /* Where the system refuses a thread, the others take over its tasks. */
     for (; started < size; started++) {
@@ -128,4 +128,34 @@ int pm_parallel(pm_run *run, int64_t n_tasks, pm_task task, void *argument)
     if (team.done) pm_advance(run, team.done);
     pm_sync_destroy(&team.changed, &team.mutex);
     return team.status;
+}
+
+int pm_parallel(pm_run *run, int64_t n_tasks, pm_task task, void *argument)
+{
+    return pm_parallel_on(run, run->n_threads, n_tasks, task, argument);
+}
+
+typedef struct {
+    pm_block_work work;
+    void *argument;
+    int64_t count;
+} blocks;
+
+static int work_on_block(void *argument, int64_t index, pm_run *run)
+{
+    const blocks *all = argument;
+    all->work(all->argument, index * PM_BLOCK, PM_MIN((index + 1) * PM_BLOCK, all->count), run);
+    return PM_OK;
+}
+
+int pm_for_blocks(pm_run *run, int64_t count, pm_block_work block_work, void *argument)
+{
+    enum { BLOCKS_WORTH_A_THREAD = 6 };
+    if (count <= PM_BLOCK) {
+        block_work(argument, 0, count, run);
+        return PM_OK;
+    }
+    int64_t n_blocks = pm_ceil_div(count, PM_BLOCK);
+    return pm_parallel_on(run, pm_team_size(run, n_blocks / BLOCKS_WORTH_A_THREAD), n_blocks, work_on_block,
+                          &(blocks){block_work, argument, count});
 }

@@ -36,6 +36,15 @@ void pm_advance(pm_run *run, int64_t amount);
 typedef int (*pm_task)(void *argument, int64_t index, pm_run *run);
 int pm_parallel(pm_run *run, int64_t n_tasks, pm_task task, void *argument);
 
+/* The same on at most `n_threads` threads, for work too small to pay for more. */
+int pm_parallel_on(pm_run *run, int n_threads, int64_t n_tasks, pm_task task, void *argument);
+
+/* Calls work(argument, first, end, run) for each block of PM_BLOCK items below `count`, on all threads
+ * if there are many blocks. For passes of a few nanoseconds an item. */
+enum { PM_BLOCK = 1 << 14 };
+typedef void (*pm_block_work)(void *argument, int64_t first, int64_t end, pm_run *run);
+int pm_for_blocks(pm_run *run, int64_t count, pm_block_work work, void *argument);
+
 PM_INLINE int pm_team_size(const pm_run *run, int64_t n_tasks)
 {
     return (int)PM_CLIP(n_tasks, 1, run->n_threads);

@@ -102,6 +102,11 @@ class Grid:
         pairs = [np.stack([pixels[end].ravel() for end in self.ends(offset)], 1) for offset in self.offsets]
         return np.concatenate([np.empty((0, 2), np.int32), *pairs])
 
+    def describe(self, slot: int) -> str:
+        """An edge, as an error message names it."""
+        d, *pixel = map(int, np.unravel_index(slot, self.slot_shape))
+        return f"the edge from pixel {tuple(pixel)} along offset {self.offsets[d]}"
+
     def checked_weights(self, weights: ArrayLike) -> Floats:
         """A copy by slot, with 0 where an edge leaves the grid."""
         given = _validate.real_array("weights", weights)
@@ -163,6 +168,9 @@ class Graph:
     @property
     def inside(self) -> Mask:
         return np.ones(self.n_edges, dtype=bool)
+
+    def describe(self, slot: int) -> str:
+        return f"edge {slot} {tuple(self.edges[slot].tolist())}"
 
     def checked_weights(self, weights: ArrayLike) -> Floats:
         given = _validate.real_array("weights", weights)

@@ -1,0 +1,108 @@
+#include "binary/binary.h"
+
+#include "binary/plan.h"
+#include "cut/kernels.h"
+
+static int set_up(pm_binary_plan_data *self, int64_t *bad_slot, pm_run *run)
+{
+    pm_arena *arena = &self->base.arena;
+    int status;
+    PM_TRY(pm_binary_terms_build(&self->terms, self->base.model, arena, bad_slot, run));
+    PM_TRY(pm_network_of_model(&self->network, self->base.model, arena));
+    pm_capacities_init(&self->capacities, &self->network, self->terms.forward, self->terms.backward, arena);
+    status = pm_arena_status(arena);
+done:
+    return status;
+}
+
+static void write_labels(const pm_cut *cut, int32_t *restrict labels)
+{
+    for (int32_t i = 0, n = cut->network->n; i < n; i++) labels[i] = -cut->side[i];
+}
+
+int pm_binary_solve(const pm_model *model, int32_t *labels, pm_outcome *outcome, int64_t *bad_slot,
+                    pm_run *run)
+{
+    pm_binary_plan_data self = {.base = {.model = model}};
+    pm_cut cut;
+    double magnitude;
+    int status;
+    PM_TRY(set_up(&self, bad_slot, run));
+    PM_TRY(pm_cut_init(&cut, &self.network, &self.base.arena));
+    PM_TRY(pm_cut_solve_cold(&cut, &self.capacities, self.terms.costs, outcome, &magnitude, run));
+    write_labels(&cut, labels);
+    outcome->energy = PM_KERNEL(run, pm_energy)(model, model->unary, labels);
+    outcome->bound += self.terms.constant;
+    if (outcome->energy - outcome->bound <= 0x1p-40 * (magnitude + fabs(self.terms.constant)))
+        outcome->bound = outcome->energy;
+done:
+    pm_arena_free(&self.base.arena);
+    return status;
+}
+
+typedef struct {
+    pm_cut cut;
+    double *costs;
+} workspace;
+
+static void *open_workspace(const pm_plan *plan, pm_arena *arena)
+{
+    const pm_binary_plan_data *self = (const pm_binary_plan_data *)plan;
+    workspace *space = PM_NEW(arena, workspace, 1);
+    if (space && self->terms.shift) space->costs = PM_NEW(arena, double, 2 * (int64_t)self->network.n);
+    return space && pm_cut_init(&space->cut, &self->network, arena) == PM_OK ? space : NULL;
+}
+
+static int solve(const pm_plan *plan, void *opened, const double *unary, int wanted, int32_t *labels,
+                 pm_outcome *outcome, pm_run *run)
+{
+    const pm_binary_plan_data *self = (const pm_binary_plan_data *)plan;
+    workspace *space = opened;
+    for (int64_t k = 0; space->costs && k < 2 * (int64_t)self->network.n; k++)
+        space->costs[k] = unary[k] + self->terms.shift[k];
+    pm_cut_problem problem = {.capacities = &self->capacities,
+                              .costs = space->costs ? space->costs : unary,
+                              .start = self->flow,
+                              .sweeps = self->sweeps};
+    int status = pm_cut_solve(&space->cut, &problem, outcome, run);
+    outcome->energy += self->terms.constant, outcome->bound += self->terms.constant;
+    if (wanted & PM_WANT_LABELS) write_labels(&space->cut, labels);
+    return status;
+}
+
+static int warm_up(pm_binary_plan_data *self, pm_run *run)
+{
+    pm_arena scratch = {0};
+    pm_cut cut;
+    pm_cut_problem problem = {.capacities = &self->capacities, .costs = self->terms.costs};
+    int64_t violations;
+    int status;
+    PM_TRY(pm_cut_init(&cut, &self->network, &scratch));
+    cut.flow = self->flow;
+    self->sweeps = (int)TUNE(10, 8);
+    if (self->network.n_bands) {
+        PM_TRY(pm_cut_load(&cut, &problem, run));
+        PM_TRY(pm_cut_diffuse(&cut, &self->capacities, (int)TUNE(11, 256), &violations, run));
+    }
+done:
+    pm_arena_free(&scratch);
+    return status;
+}
+
+int pm_binary_plan(const pm_model *model, pm_plan **plan, int64_t *bad_slot, pm_run *run)
+{
+    pm_binary_plan_data *self = pm_plan_new(model, sizeof *self);
+    *plan = (pm_plan *)self;
+    if (!self) return PM_NO_MEMORY;
+    int status;
+    self->base.open = open_workspace, self->base.solve = solve, self->base.draw = pm_draw_by_pixels;
+    PM_TRY(set_up(self, bad_slot, run));
+    self->flow = PM_NEW(&self->base.arena, int16_t, self->network.n_flows);
+    PM_TRY(pm_arena_status(&self->base.arena));
+    /* Flows of up to 2^16 nats round away no more than 1e-11 nats a node. */
+    double unit = PM_MIN(pm_choose_unit(&self->network, &self->capacities, self->terms.costs, 1.5), 4.0);
+    PM_TRY(pm_capacities_round(&self->capacities, &self->network, unit, run));
+    PM_TRY(warm_up(self, run));
+done:
+    return status;
+}

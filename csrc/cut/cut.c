@@ -1,0 +1,204 @@
+#include "cut/rules.h"
+
+/* Sweeps run as a wavefront, several at once and each `reach` behind the last, to stay in cache. */
+enum { CACHE_BYTES = 256 << 10, LEAST_DEPTH = 4, MOST_DEPTH = 64, MOST_SWEEPS = 4096 };
+
+int pm_cut_init(pm_cut *cut, const pm_network *network, pm_arena *arena)
+{
+    int64_t padded = pm_round_up(network->n, PM_PLANE_ALIGN);
+    int16_t *side = PM_NEW(arena, int16_t, network->reach + padded);
+    *cut = (pm_cut){.network = network,
+                    .flow = PM_NEW(arena, int16_t, network->n_flows),
+                    .side = side ? side + network->reach : NULL,
+                    .slope = PM_NEW(arena, int16_t, padded),
+                    .excess = PM_NEW(arena, double, network->n),
+                    .block_sums = PM_NEW(arena, double, pm_ceil_div(network->n, PM_BLOCK))};
+    pm_finisher_init(&cut->finisher, network, arena);
+    return pm_arena_status(arena);
+}
+
+typedef struct {
+    pm_cut *cut;
+    const pm_cut_problem *problem;
+    const pm_capacities *capacities;
+    int sweeps, depth;
+    int64_t stride;
+    int64_t reached[MOST_SWEEPS / LEAST_DEPTH];
+} job;
+
+static void load_block(void *argument, int64_t first, int64_t end, pm_run *run)
+{
+    PM_KERNEL(run, pm_load_slopes)(((job *)argument)->cut, ((job *)argument)->problem, first, end);
+}
+
+static void guess_block(void *argument, int64_t first, int64_t end, pm_run *run)
+{
+    PM_KERNEL(run, pm_guess_sides)(((job *)argument)->cut, first, end);
+}
+
+static void count_block(void *argument, int64_t first, int64_t end, pm_run *run)
+{
+    job *self = argument;
+    self->cut->block_sums[first / PM_BLOCK] =
+        (double)PM_KERNEL(run, pm_scan)(self->cut, self->capacities, first, end, NULL);
+}
+
+static void certify_block(void *argument, int64_t first, int64_t end, pm_run *run)
+{
+    job *self = argument;
+    self->cut->block_sums[first / PM_BLOCK] =
+        PM_KERNEL(run, pm_certify)(self->cut, self->problem, first, end);
+}
+
+static double sum_of_blocks(const pm_cut *cut)
+{
+    pm_sum sum = {0, 0};
+    for (int64_t b = 0; b * PM_BLOCK < cut->network->n; b++) {
+        if (cut->block_sums[b] == INFINITY) return INFINITY;
+        pm_sum_add(&sum, cut->block_sums[b]);
+    }
+    return pm_sum_value(sum);
+}
+
+/* Takes `depth` sweeps over the whole grid. Passes on different threads follow each other. */
+static int pass(void *argument, int64_t index, pm_run *run)
+{
+    job *self = argument;
+    const pm_network *network = self->cut->network;
+    int done = (int)index * self->depth, depth = PM_MIN(self->depth, self->sweeps - done), status = PM_OK;
+    int64_t end = pm_round_up(network->n, PM_PLANE_ALIGN), lag = (depth - 1) * network->reach, allowed = 0;
+    for (int64_t front = 0, posted = 0; front < end + lag; front += self->stride) {
+        int64_t needed = PM_MIN(front + self->stride + network->reach, end);
+        if (index && needed > allowed)
+            PM_TRY(pm_await(run, &self->reached[index - 1], allowed = PM_MIN(needed + PM_BLOCK, end)));
+        for (int k = 0; k < depth; k++) {
+            int64_t at = front - k * network->reach, first = PM_MAX(at, 0),
+                    stop = PM_MIN(at + self->stride, end);
+            if (first < stop)
+                PM_KERNEL(run, pm_sweep)(self->cut, self->capacities, self->sweeps - done - k, first, stop);
+        }
+        if (front >= posted + PM_BLOCK / 2) {
+            pm_post(run, &self->reached[index], (posted = front) - lag);
+            PM_TRY(pm_poll(run));
+        }
+    }
+    pm_post(run, &self->reached[index], end);
+done:
+    return status;
+}
+
+static int sweep_round(pm_cut *cut, const pm_capacities *capacities, int sweeps, pm_run *run)
+{
+    const pm_network *network = cut->network;
+    int64_t end = pm_round_up(network->n, PM_PLANE_ALIGN);
+    memset(cut->side, 0, (size_t)end * sizeof *cut->side);
+    cut->work += sweeps * network->n_flows;
+    if (network->n_flows <= 2048) {
+        for (int left = sweeps; left > 0; left--) PM_KERNEL(run, pm_sweep)(cut, capacities, left, 0, end);
+        return PM_OK;
+    }
+    job self;
+    self.cut = cut, self.capacities = capacities, self.sweeps = sweeps, self.stride = (int64_t)TUNE(4, 1024);
+    int64_t bytes_per_sweep = (network->reach + 64) * (4 + 6 * (int64_t)network->n_bands);
+    int threads = network->n >= 4 * PM_BLOCK ? run->n_threads : 1;
+    self.depth =
+        (int)PM_CLIP(PM_MIN((int64_t)TUNE(5, CACHE_BYTES) / bytes_per_sweep, pm_ceil_div(sweeps, threads)),
+                     LEAST_DEPTH, MOST_DEPTH);
+    int64_t n_passes = pm_ceil_div(sweeps, self.depth);
+    memset(self.reached, 0, (size_t)n_passes * sizeof *self.reached);
+    return pm_parallel_on(run, threads, n_passes, pass, &self);
+}
+
+int pm_cut_load(pm_cut *cut, const pm_cut_problem *problem, pm_run *run)
+{
+    job self;
+    self.cut = cut, self.problem = problem;
+    cut->work = 0;
+    if (problem->start) memcpy(cut->flow, problem->start, (size_t)cut->network->n_flows * sizeof *cut->flow);
+    return pm_for_blocks(run, cut->network->n, load_block, &self);
+}
+
+int pm_cut_diffuse(pm_cut *cut, const pm_capacities *capacities, int sweeps, int64_t *violations, pm_run *run)
+{
+    int status;
+    job self;
+    self.cut = cut, self.capacities = capacities;
+    PM_TRY(sweep_round(cut, capacities, PM_MIN(sweeps, MOST_SWEEPS), run));
+    PM_TRY(pm_for_blocks(run, cut->network->n, guess_block, &self));
+    PM_TRY(pm_for_blocks(run, cut->network->n, count_block, &self));
+    *violations = (int64_t)sum_of_blocks(cut);
+done:
+    return status;
+}
+
+static int finish(pm_cut *cut, const pm_cut_problem *problem, int64_t budget, pm_outcome *outcome,
+                  pm_run *run)
+{
+    const pm_network *network = cut->network;
+    const pm_capacities *capacities = problem->capacities;
+    int status;
+    job self;
+    self.cut = cut, self.problem = problem;
+    PM_TRY(pm_for_blocks(run, network->n, certify_block, &self));
+    if ((outcome->bound = sum_of_blocks(cut)) == INFINITY) return PM_INFEASIBLE;
+    pm_finisher_begin(&cut->finisher, (pm_residual){capacities, cut->excess, cut->side, cut->flow, 1});
+    for (int64_t e = 0; network->edges && e < network->n_flows; e++) {
+        int32_t i = network->edges[2 * e], j = network->edges[2 * e + 1];
+        if (violation(cut->side[i], cut->side[j], cut->flow[e], capacities->ahead[e], capacities->back[e]))
+            pm_finisher_seed(&cut->finisher, cut->side[i] ? i : j);
+    }
+    for (int64_t first = 0; !network->edges && first < network->n; first += 16 * PM_BLOCK) {
+        PM_KERNEL(run, pm_scan)(cut, capacities, first, PM_MIN(first + 16 * PM_BLOCK, network->n),
+                                &cut->finisher);
+        if (first) PM_TRY(pm_poll(run));
+    }
+    status = pm_finisher_run(&cut->finisher, budget, outcome, run);
+done:
+    return status;
+}
+
+int pm_cut_solve(pm_cut *cut, const pm_cut_problem *problem, pm_outcome *outcome, pm_run *run)
+{
+    const pm_network *network = cut->network;
+    int status, sweeps = network->n_bands ? problem->sweeps : 0;
+    int64_t violations = 0;
+    PM_TRY(pm_cut_load(cut, problem, run));
+    for (int64_t before = INT64_MAX; sweeps; before = violations, sweeps *= 3) {
+        PM_TRY(pm_cut_diffuse(cut, problem->capacities, sweeps, &violations, run));
+        if (TUNE(7, 0) || violations * TUNE(6, 200) * sqrt(sweeps) < 3.0 * sweeps * network->n_flows ||
+            sweeps * 3 > MOST_SWEEPS || violations > before)
+            break;
+    }
+    PM_TRY(finish(cut, problem, INT64_MAX, outcome, run));
+    if (TUNE(8, 0))
+        printf("   sweeps %d violations %.5f nodes %.4f work %.3f\n", sweeps, (double)violations / network->n,
+               (double)cut->finisher.n_nodes / network->n, (double)cut->finisher.work / network->n);
+done:
+    return status;
+}
+
+int pm_cut_solve_cold(pm_cut *cut, pm_capacities *capacities, const double *costs, pm_outcome *outcome,
+                      double *magnitude, pm_run *run)
+{
+    const pm_network *network = cut->network;
+    pm_cut_problem problem = {.capacities = capacities, .costs = costs, .sweeps = (int)TUNE(9, 16)};
+    int status;
+    double cheapest = 0, size = 0;
+    for (int64_t i = 0; i < network->n; i++) {
+        double cost = PM_MIN(costs[2 * i], costs[2 * i + 1]);
+        cheapest += cost, size += fabs(cost);
+    }
+    PM_TRY(pm_capacities_round(capacities, network, pm_choose_unit(network, capacities, costs, 0), run));
+    for (;; problem.sweeps = 0) {
+        memset(cut->flow, 0, (size_t)network->n_flows * sizeof *cut->flow);
+        PM_TRY(pm_cut_solve(cut, &problem, outcome, run));
+        *magnitude = size + fabs(outcome->energy - cheapest);
+        /* Diffusion can move far more than the cut costs, and so round away small costs.
+         * Augmenting paths alone move no more than it costs. */
+        int64_t moved = 0;
+        for (int64_t k = 0; k < network->n_flows; k++) moved += PM_MAX(cut->flow[k], -cut->flow[k]);
+        if (!moved || (double)moved * capacities->unit <= 0x1p14 * *magnitude) break;
+    }
+done:
+    return status;
+}

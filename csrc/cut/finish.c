@@ -1,0 +1,313 @@
+#include "cut/finish.h"
+
+enum { FREE, SOURCE, SINK };
+enum { ROOT = -1, ORPHAN = -2 };
+enum { POLL_STEPS = 1 << 16 };
+
+/* Record 0 is a free node that missing edges lead to, and ends the queues. */
+typedef struct pm_search_node {
+    double excess;
+    int32_t parent_arc; /* leads to the parent; or ROOT or ORPHAN */
+    int32_t parent;
+    int32_t stamp, depth; /* the depth was right when the clock showed `stamp` */
+    int32_t first_arc, end_arc;
+    int32_t next_active, next_orphan; /* the last active node is its own next */
+    int32_t id;
+    uint8_t tree;
+    bool open; /* all its arcs are filled in */
+} node;
+
+typedef struct pm_search_arc {
+    double residual;
+    int32_t head, sister;
+} arc;
+
+void pm_finisher_init(pm_finisher *self, const pm_network *network, pm_arena *arena)
+{
+    int32_t node_room = PM_MIN(network->n, 1024) + 1, arc_room = 4 * node_room;
+    *self = (pm_finisher){.network = network,
+                          .arena = arena,
+                          .record_of = PM_NEW(arena, int32_t, network->n),
+                          .nodes = PM_NEW(arena, node, node_room),
+                          .arcs = PM_NEW(arena, arc, arc_room),
+                          .node_room = node_room,
+                          .arc_room = arc_room};
+}
+
+void pm_finisher_begin(pm_finisher *self, pm_residual residual)
+{
+    for (int32_t v = 1; v < self->n_nodes; v++) self->record_of[self->nodes[v].id] = 0;
+    self->residual = residual;
+    self->n_nodes = 1;
+    self->n_arcs = self->first_active = self->last_active = self->first_orphan = self->clock = 0;
+    self->status = PM_OK;
+    self->work = 0;
+}
+
+static void *grown(pm_finisher *self, void *items, int32_t used, int64_t needed, int64_t most, int32_t *room,
+                   size_t size)
+{
+    int64_t wanted = PM_MIN(PM_MAX(4 * (int64_t)*room, needed), PM_MIN(most, INT32_MAX));
+    void *larger = wanted < needed ? NULL : pm_arena_take(self->arena, wanted, size);
+    if (!larger) {
+        self->status = wanted < needed ? PM_TOO_LARGE : PM_NO_MEMORY;
+        return items;
+    }
+    *room = (int32_t)wanted;
+    return memcpy(larger, items, (size_t)used * size);
+}
+
+/* A node's record, made on first use; 0 if memory has run out. May move `nodes` and `arcs`. */
+PM_INLINE int32_t record(pm_finisher *self, int32_t id)
+{
+    if (self->record_of[id]) return self->record_of[id];
+    const pm_network *network = self->network;
+    int64_t end_arc = (int64_t)self->n_arcs + pm_degree(network, id);
+    if (self->n_nodes == self->node_room)
+        self->nodes = grown(self, self->nodes, self->n_nodes, self->n_nodes + 1, network->n + 1,
+                            &self->node_room, sizeof(node));
+    if (end_arc > self->arc_room)
+        self->arcs = grown(self, self->arcs, self->n_arcs, end_arc, 2 * network->n_flows, &self->arc_room,
+                           sizeof(arc));
+    if (self->status != PM_OK) return 0;
+    double excess = self->residual.excess[id * self->residual.stride];
+    self->nodes[self->n_nodes] = (node){.excess = excess,
+                                        .parent_arc = ROOT,
+                                        .depth = 1,
+                                        .first_arc = self->n_arcs,
+                                        .end_arc = (int32_t)end_arc,
+                                        .id = id,
+                                        .tree = (uint8_t)((excess > 0) * SOURCE + (excess < 0) * SINK)};
+    self->n_arcs = (int32_t)end_arc;
+    return self->record_of[id] = self->n_nodes++;
+}
+
+static void open_node(pm_finisher *self, int32_t v)
+{
+    const pm_residual *residual = &self->residual;
+    int32_t id = self->nodes[v].id, first = self->nodes[v].first_arc, degree = self->nodes[v].end_arc - first;
+    for (int32_t rank = 0; rank < degree; rank++) {
+        pm_arc_view edge = pm_arc_at(self->network, residual->capacities, id, rank);
+        int32_t w = edge.neighbour >= 0 && edge.ahead + edge.back > 0 ? record(self, edge.neighbour) : 0;
+        if (!w) {
+            self->arcs[first + rank] = (arc){0, 0, first + rank};
+        } else if (!self->nodes[w].open) {
+            double flow = pm_real_flow(residual->flow[edge.flow * residual->stride],
+                                       residual->capacities->unit, edge.ahead, edge.back);
+            double along = edge.ahead - flow, against = edge.back + flow;
+            int32_t sister = self->nodes[w].first_arc + edge.rank;
+            self->arcs[first + rank] = (arc){edge.outgoing ? along : against, w, sister};
+            self->arcs[sister] = (arc){edge.outgoing ? against : along, v, first + rank};
+        }
+    }
+    self->nodes[v].open = true;
+    self->work += 4 * degree;
+}
+
+PM_INLINE void activate(pm_finisher *self, int32_t v)
+{
+    if (self->nodes[v].next_active) return;
+    *(self->first_active ? &self->nodes[self->last_active].next_active : &self->first_active) = v;
+    self->nodes[v].next_active = self->last_active = v;
+}
+
+void pm_finisher_seed(pm_finisher *self, int32_t id)
+{
+    int32_t v = record(self, id);
+    if (v) activate(self, v);
+}
+
+PM_INLINE void make_orphan(pm_finisher *self, int32_t v)
+{
+    self->nodes[v].parent_arc = ORPHAN;
+    self->nodes[v].next_orphan = 0;
+    *(self->first_orphan ? &self->nodes[self->last_orphan].next_orphan : &self->first_orphan) = v;
+    self->last_orphan = v;
+}
+
+/* Of arc a from a child to its parent and its sister, the one that carries flow in this tree. */
+PM_INLINE int32_t carrier(const arc *arcs, int32_t a, int tree)
+{
+    return tree == SOURCE ? arcs[a].sister : a;
+}
+
+PM_INLINE double bottleneck(pm_finisher *self, int32_t v, int tree, double amount)
+{
+    const node *nodes = self->nodes;
+    int64_t steps = 0;
+    for (; nodes[v].parent_arc != ROOT; v = nodes[v].parent, steps++)
+        amount = PM_MIN(amount, self->arcs[carrier(self->arcs, nodes[v].parent_arc, tree)].residual);
+    self->work += 2 * steps;
+    return PM_MIN(amount, fabs(nodes[v].excess));
+}
+
+PM_INLINE bool saturates(arc *arcs, int32_t a, double amount)
+{
+    arcs[arcs[a].sister].residual += amount;
+    return (arcs[a].residual -= amount) == 0;
+}
+
+PM_INLINE void push_to_root(pm_finisher *self, int32_t v, int tree, double amount)
+{
+    node *nodes = self->nodes;
+    for (; nodes[v].parent_arc != ROOT; v = nodes[v].parent)
+        if (saturates(self->arcs, carrier(self->arcs, nodes[v].parent_arc, tree), amount))
+            make_orphan(self, v);
+    if ((nodes[v].excess += tree == SOURCE ? -amount : amount) == 0) make_orphan(self, v);
+}
+
+/* The depth of v, or 0 if an orphan lies between it and its root. */
+PM_INLINE int32_t rooted_depth(pm_finisher *self, int32_t v)
+{
+    node *nodes = self->nodes;
+    int32_t top = v, steps = 0, clock = self->clock;
+    for (; nodes[top].stamp != clock && nodes[top].parent_arc >= 0; top = nodes[top].parent) steps++;
+    self->work += steps;
+    if (nodes[top].parent_arc == ORPHAN) return 0;
+    if (nodes[top].parent_arc == ROOT) nodes[top].stamp = clock;
+    int32_t depth = steps + nodes[top].depth;
+    for (int32_t d = depth; v != top; v = nodes[v].parent) nodes[v].stamp = clock, nodes[v].depth = d--;
+    return depth;
+}
+
+PM_INLINE void adopt(pm_finisher *self, int32_t v, int tree)
+{
+    node *nodes = self->nodes;
+    const arc *arcs = self->arcs;
+    int32_t best = ORPHAN, least = INT32_MAX, first = nodes[v].first_arc, end = nodes[v].end_arc;
+    self->work += end - first;
+    for (int32_t a = first; a < end && least > 1; a++) {
+        if (nodes[arcs[a].head].tree != tree || arcs[carrier(arcs, a, tree)].residual == 0) continue;
+        int32_t depth = rooted_depth(self, arcs[a].head);
+        if (depth && depth < least) best = a, least = depth;
+    }
+    if (best != ORPHAN) {
+        nodes[v].parent_arc = best, nodes[v].parent = arcs[best].head;
+        nodes[v].stamp = self->clock, nodes[v].depth = least + 1;
+        return;
+    }
+    nodes[v].tree = FREE;
+    for (int32_t a = first; a < end; a++) {
+        int32_t w = arcs[a].head;
+        if (nodes[w].tree != tree) continue;
+        if (arcs[carrier(arcs, a, tree)].residual > 0) activate(self, w);
+        if (nodes[w].parent_arc >= 0 && nodes[w].parent == v) make_orphan(self, w);
+    }
+}
+
+/* Sends what it can through an arc from the source tree to the sink tree, and mends the trees. */
+static double augment(pm_finisher *self, int32_t bridge)
+{
+    arc *arcs = self->arcs;
+    int32_t tail = arcs[arcs[bridge].sister].head, head = arcs[bridge].head;
+    double amount = bottleneck(self, head, SINK, bottleneck(self, tail, SOURCE, arcs[bridge].residual));
+    if (amount == INFINITY) {
+        self->status = PM_INFEASIBLE;
+        return 0;
+    }
+    saturates(arcs, bridge, amount);
+    push_to_root(self, tail, SOURCE, amount);
+    push_to_root(self, head, SINK, amount);
+    if (++self->clock == INT32_MAX) {
+        for (int32_t v = 1; v < self->n_nodes; v++) self->nodes[v].stamp = 0, self->nodes[v].depth = 1;
+        self->clock = 1;
+    }
+    for (int32_t v; (v = self->first_orphan) != 0;) {
+        self->first_orphan = self->nodes[v].next_orphan;
+        if (!self->nodes[v].open) open_node(self, v);
+        if (self->nodes[v].tree == SOURCE)
+            adopt(self, v, SOURCE);
+        else
+            adopt(self, v, SINK);
+    }
+    return amount;
+}
+
+/* Grows v's tree along its arcs from *next on, up to an arc between the trees; -1 if there is none. */
+PM_INLINE int32_t grow(pm_finisher *self, int32_t v, int tree, int32_t *next)
+{
+    node *nodes = self->nodes;
+    const arc *arcs = self->arcs;
+    for (int32_t a = *next; a < nodes[v].end_arc; a++) {
+        int32_t through = tree == SOURCE ? a : arcs[a].sister;
+        if (arcs[through].residual == 0) continue;
+        node *other = &nodes[arcs[a].head];
+        if (other->tree == FREE) {
+            other->tree = (uint8_t)tree;
+            activate(self, arcs[a].head);
+        } else if (other->tree != tree) {
+            *next = a;
+            return through;
+        } else if (other->stamp > nodes[v].stamp || other->depth <= nodes[v].depth + 1) {
+            continue;
+        }
+        other->parent_arc = arcs[a].sister, other->parent = v;
+        other->stamp = nodes[v].stamp, other->depth = nodes[v].depth + 1;
+    }
+    return -1;
+}
+
+/* Writes the sides, and gives what the labels cost above the bound. It trusts nothing about the trees. */
+static double write_sides(pm_finisher *self)
+{
+    const node *nodes = self->nodes;
+    const arc *arcs = self->arcs;
+    double slack = 0;
+    for (int32_t v = 1; v < self->n_nodes; v++) {
+        bool one = nodes[v].tree == SINK;
+        self->residual.side[nodes[v].id * self->residual.stride] = one ? -1 : 0;
+        slack += PM_MAX(0, one ? nodes[v].excess : -nodes[v].excess);
+        for (int32_t a = nodes[v].first_arc; nodes[v].open && a < nodes[v].end_arc; a++)
+            if ((nodes[arcs[a].head].tree == SINK) != one) slack += arcs[one ? arcs[a].sister : a].residual;
+    }
+    return slack;
+}
+
+int pm_finisher_run(pm_finisher *self, int64_t budget, pm_outcome *outcome, pm_run *run)
+{
+    pm_sum bound = {outcome->bound, 0};
+    int64_t next_poll = POLL_STEPS;
+    outcome->energy = INFINITY;
+    for (int32_t v; (v = self->first_active) != 0;) {
+        self->first_active = self->nodes[v].next_active == v ? 0 : self->nodes[v].next_active;
+        self->nodes[v].next_active = 0;
+        if (self->nodes[v].tree != FREE && !self->nodes[v].open) open_node(self, v);
+        self->work += self->nodes[v].end_arc - self->nodes[v].first_arc;
+        /* A neighbour that is freed behind `next` makes v active again. */
+        for (int32_t next = self->nodes[v].first_arc; self->nodes[v].tree != FREE;) {
+            if (self->work >= next_poll && self->status == PM_OK)
+                next_poll = self->work + POLL_STEPS, self->status = pm_poll(run);
+            if (self->status != PM_OK || self->work > budget) return self->status;
+            int32_t bridge =
+                self->nodes[v].tree == SOURCE ? grow(self, v, SOURCE, &next) : grow(self, v, SINK, &next);
+            if (bridge < 0) break;
+            pm_sum_add(&bound, augment(self, bridge));
+        }
+    }
+    outcome->bound = pm_sum_value(bound);
+    outcome->energy = outcome->bound + write_sides(self);
+    return self->status;
+}
+
+void pm_finisher_keep_flows(pm_finisher *self)
+{
+    const pm_residual *residual = &self->residual;
+    const pm_capacities *capacities = residual->capacities;
+    double scale = 1 / capacities->unit;
+    for (const node *v = self->nodes + 1; v < self->nodes + self->n_nodes; v++)
+        for (int32_t a = v->first_arc; v->open && a < v->end_arc; a++) {
+            const arc *out = &self->arcs[a];
+            if (!out->head || (self->nodes[out->head].open && out->sister < a)) continue;
+            pm_arc_view edge = pm_arc_at(self->network, capacities, v->id, a - v->first_arc);
+            double along = self->arcs[edge.outgoing ? a : out->sister].residual;
+            double against = self->arcs[edge.outgoing ? out->sister : a].residual;
+            /* Residuals this large no longer tell the flow. */
+            if (PM_MIN(along, against) * scale > 0x1p40) continue;
+            double flow = (along < against ? edge.ahead - along : against - edge.back) * scale;
+            int16_t ahead = capacities->ahead[edge.flow], back = capacities->back[edge.flow];
+            flow = along == 0     ? ahead
+                   : against == 0 ? -back
+                                  : PM_CLIP(flow + copysign(0.5, flow), -back, ahead);
+            residual->flow[edge.flow * residual->stride] = (int16_t)flow;
+        }
+}

@@ -1,0 +1,94 @@
+/* Vectors of 16-bit integers. Compilers do not find saturating or rounding instructions by themselves. */
+#ifndef PM_VECTOR_H
+#define PM_VECTOR_H
+
+#include "base/common.h"
+
+#if defined(PM_PLAIN_VECTORS) || !(defined(__SSE2__) || defined(_M_X64) || defined(__aarch64__))
+/* The definition of each operation, for other processors and for testing any width. */
+#ifndef PM_PLAIN_VECTORS
+#define PM_PLAIN_VECTORS 8
+#endif
+enum { WIDTH = PM_PLAIN_VECTORS };
+typedef struct {
+    int16_t lane[WIDTH];
+} vector;
+#define LANEWISE(name, value)                                                                                \
+    PM_INLINE vector name(vector left, vector right)                                                         \
+    {                                                                                                        \
+        for (int l = 0; l < WIDTH; l++) {                                                                    \
+            int a = left.lane[l], b = right.lane[l];                                                         \
+            left.lane[l] = (int16_t)(value);                                                                 \
+        }                                                                                                    \
+        return left;                                                                                         \
+    }
+LANEWISE(v_sub, a - b)
+LANEWISE(v_add_saturating, PM_CLIP(a + b, INT16_MIN, INT16_MAX))
+LANEWISE(v_sub_saturating, PM_CLIP(a - b, INT16_MIN, INT16_MAX))
+LANEWISE(v_min, PM_MIN(a, b))
+LANEWISE(v_max, PM_MAX(a, b))
+LANEWISE(v_scale, (a * b + 0x4000) >> 15)
+PM_INLINE vector v_load(const int16_t *at)
+{
+    vector loaded;
+    memcpy(&loaded, at, sizeof loaded);
+    return loaded;
+}
+PM_INLINE void v_store(int16_t *at, vector stored) { memcpy(at, &stored, sizeof stored); }
+PM_INLINE vector v_all(int16_t value)
+{
+    vector all;
+    for (int l = 0; l < WIDTH; l++) all.lane[l] = value;
+    return all;
+}
+
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+enum { WIDTH = 8 };
+typedef int16x8_t vector;
+#define v_load vld1q_s16
+#define v_store vst1q_s16
+#define v_all vdupq_n_s16
+#define v_sub vsubq_s16
+#define v_add_saturating vqaddq_s16
+#define v_sub_saturating vqsubq_s16
+#define v_min vminq_s16
+#define v_max vmaxq_s16
+#define v_scale vqrdmulhq_s16
+
+#else
+#include <immintrin.h>
+#if defined(__AVX512BW__)
+typedef __m512i vector;
+#define X86(name) _mm512_##name
+#define X86_WHOLE(name) _mm512_##name##_si512
+#elif defined(__AVX2__)
+typedef __m256i vector;
+#define X86(name) _mm256_##name
+#define X86_WHOLE(name) _mm256_##name##_si256
+#else
+typedef __m128i vector;
+#define X86(name) _mm_##name
+#define X86_WHOLE(name) _mm_##name##_si128
+#endif
+enum { WIDTH = sizeof(vector) / sizeof(int16_t) };
+#define v_load(at) X86_WHOLE(loadu)((const vector *)(at))
+#define v_store(at, stored) X86_WHOLE(storeu)((vector *)(at), stored)
+#define v_all X86(set1_epi16)
+#define v_sub X86(sub_epi16)
+#define v_add_saturating X86(adds_epi16)
+#define v_sub_saturating X86(subs_epi16)
+#define v_min X86(min_epi16)
+#define v_max X86(max_epi16)
+#ifdef __AVX2__
+#define v_scale X86(mulhrs_epi16)
+#else
+PM_INLINE vector v_scale(vector a, vector b)
+{
+    vector high = _mm_mulhi_epi16(a, b), low = _mm_srli_epi16(_mm_mullo_epi16(a, b), 14);
+    return _mm_add_epi16(_mm_add_epi16(high, high), _mm_avg_epu16(low, _mm_setzero_si128()));
+}
+#endif
+#endif
+
+#endif
