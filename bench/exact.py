@@ -72,7 +72,7 @@ def check_published(result: Path) -> None:
             rows = zip(pm.marginals(model, "exact").probabilities, model.label_counts, strict=True)
             found = [value for row, count in rows for value in (count, *row[:count])]
             cells += [digits_off(found, marginals.read_text().split()[2:]), time.perf_counter() - start]
-    except pm.TooLargeError as error:
+    except (pm.TooLargeError, pm.InfeasibleError) as error:
         cells.append(error)
     print_row(path.stem, *cells, *[""] * (4 - len(cells)))
 

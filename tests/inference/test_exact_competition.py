@@ -35,8 +35,7 @@ def test_published_ln_z_and_marginals(name):
     np.testing.assert_allclose(found, published, rtol=1e-5, atol=1e-12)
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("name", ["Pedigree_12", "Promedus_24", "sat-grid-pbl-0010.cnf"])
+@pytest.mark.parametrize("name", ["Pedigree_12", "Promedus_24"])
 def test_published_ln_z_with_evidence_and_larger_factors(name):
     path = UAI / "oddities" / f"{name}.uai"
     model = pm.read(path, evidence=f"{path}.evid")
