@@ -54,7 +54,9 @@ def excess_energy(_: pm.MRF, found: pm.Solution, truth: pm.Solution) -> str:
 
 
 def log_z_errors(_: pm.MRF, found: pm.LogPartition, truth: pm.LogPartition) -> str:
-    return "{:+.3f} [{:+.2f}, {:+.2f}]".format(*np.array([found.estimate, found.lower, found.upper]) - truth.estimate)
+    return "{:+.3f} [{:+.2f}, {:+.2f}]".format(
+        *np.array([found.estimate, found.lower, found.upper]) - truth.estimate
+    )
 
 
 def marginal_error(_: pm.MRF, found: pm.Marginals, truth: pm.Marginals) -> str:

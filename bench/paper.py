@@ -49,7 +49,9 @@ def compare_tricks() -> None:
         for count in COUNTS:
             series = pm.tricks.draw([math.log(Z)], count * REPEATS, rng=count).values.reshape(REPEATS, count)
             found = [pm.tricks.estimate(values, trick, **options) for values in series]
-            errors.append(count * np.mean(np.square([(e.log_z - math.log(Z), e.z / Z - 1) for e in found]), 0))
+            errors.append(
+                count * np.mean(np.square([(e.log_z - math.log(Z), e.z / Z - 1) for e in found]), 0)
+            )
         label = trick + "".join(f", {name} = {value}" for name, value in options.items())
         for panel, error in zip(panels, np.transpose(errors), strict=True):
             (line,) = panel.semilogx(COUNTS, error, "o-", label=label, markersize=4)
@@ -67,7 +69,8 @@ def squared_errors(model: pm.MRF, values: np.ndarray, log_z: float) -> np.ndarra
     """Of the plug-in U(alpha) under plain Gumbel noise, as in the paper, for each of ALPHAS."""
     groups = values.reshape(-1, DRAWS_PER_ESTIMATE)
     estimates = [
-        [model.n_variables * gumbel_shift(alpha) + tilted_mean(group, alpha)[0] for group in groups] for alpha in ALPHAS
+        [model.n_variables * gumbel_shift(alpha) + tilted_mean(group, alpha)[0] for group in groups]
+        for alpha in ALPHAS
     ]
     return np.mean((np.array(estimates) - log_z) ** 2, axis=1)
 

@@ -25,7 +25,7 @@ typedef struct job {
     const pm_series *series;
     int (*make)(const struct job *self, walker *own, int64_t index, pm_run *run);
     double *log_weights;
-    double alpha, root, *shifts;
+    double alpha, root, ceiling, *shifts;
     int64_t most_passes, *passes, per_task;
     walker *walkers;
 } job;
@@ -144,56 +144,72 @@ static int expand(const job *self, walker *own, int32_t depth, int32_t branched,
 }
 
 /* The cache starts with an entry that leads to the empty prefix, and room for a prefix that is not kept. */
-static int rejection_pass(const job *self, walker *own, bool *accepted, pm_run *run)
+static int open_cache(const job *self, walker *own)
+{
+    const pm_oracle *oracle = self->series->oracle;
+    if (own->cache) return PM_OK;
+    double all_prefixes = 2 * pow(oracle->model->n_labels, oracle->n_steps);
+    own->cache_size = 1 + oracle->model->n_labels;
+    own->cache_capacity = own->cache_size + (int64_t)fmin(CACHE_ENTRIES, all_prefixes);
+    own->path = PM_NEW(&own->arena, int32_t, oracle->n_steps);
+    own->cache = PM_NEW(&own->arena, entry, own->cache_capacity);
+    if (own->cache) own->cache[0].bound = self->root;
+    return pm_arena_status(&own->arena);
+}
+
+/* Writes the pass's overshoot, or -inf if it stopped early. Unless it `may_reject`, only a dead end stops it.
+ */
+static int rejection_pass(const job *self, walker *own, bool may_reject, double *overshoot, pm_run *run)
 {
     const pm_oracle *oracle = self->series->oracle;
     int32_t n_labels = oracle->model->n_labels, branched = -1;
-    entry *spare = own->cache + 1, *parent = own->cache;
-    int status = PM_OK;
-    own->cursor->depth = 0, *accepted = false;
+    double log_totals = 0;
+    int status;
+    own->cursor->depth = 0, *overshoot = -INFINITY;
+    PM_TRY(open_cache(self, own));
+    entry *parent = own->cache;
     for (int32_t depth = 0; depth < oracle->n_steps; depth++) {
+        entry *entries = own->cache + parent->child;
         PM_TRY(count_step(own, run));
-        if (!parent->child && own->cache_size + n_labels <= own->cache_capacity) {
-            PM_TRY(expand(self, own, depth, branched, parent->bound, own->cache + own->cache_size, run));
-            parent->child = own->cache_size, own->cache_size += n_labels, branched = depth;
-        } else if (!parent->child) {
-            PM_TRY(expand(self, own, depth, branched, parent->bound, spare, run));
+        if (!parent->child) {
+            bool kept = own->cache_size + n_labels <= own->cache_capacity;
+            entries = own->cache + (kept ? own->cache_size : 1);
+            PM_TRY(expand(self, own, depth, branched, parent->bound, entries, run));
+            if (kept) parent->child = own->cache_size, own->cache_size += n_labels;
             branched = depth;
         }
-        entry *entries = parent->child ? own->cache + parent->child : spare;
-        /* Estimated chances can add up to more than 1. Then nothing is left over, and they shrink to fit. */
-        double left = 1;
-        for (int32_t k = 0; k < n_labels; k++) left -= own->weights[k] = entries[k].chance;
-        own->weights[n_labels] = fmax(left, 0);
+        double total = 0;
+        for (int32_t k = 0; k < n_labels; k++) total += own->weights[k] = entries[k].chance;
+        own->weights[n_labels] = may_reject || total == 0 ? fmax(1 - total, 0) : 0;
+        if (total > 1) log_totals += pm_log(total);
         int32_t label = pm_pick(own->weights, n_labels + 1, next_uniform(own, self->series->key, run));
         if (label == n_labels) return PM_OK;
         own->path[depth] = label, parent = entries + label;
     }
     for (int32_t depth = 0; depth < oracle->n_steps; depth++)
         own->cursor->labels[oracle->order[depth]] = own->path[depth];
-    *accepted = true;
+    *overshoot = log_totals;
 done:
     return status;
 }
 
+static int measure_overshoot(const job *self, walker *own, int64_t index, pm_run *run)
+{
+    return rejection_pass(self, own, false, self->log_weights + index, run);
+}
+
 static int rejection_sample(const job *self, walker *own, int64_t index, pm_run *run)
 {
-    const pm_oracle *oracle = self->series->oracle;
-    if (!own->cache) {
-        own->cache_size = 1 + oracle->model->n_labels;
-        own->cache_capacity =
-            own->cache_size + (int64_t)fmin(CACHE_ENTRIES, 2 * pow(oracle->model->n_labels, oracle->n_steps));
-        own->path = PM_NEW(&own->arena, int32_t, oracle->n_steps);
-        own->cache = PM_NEW(&own->arena, entry, own->cache_capacity);
-        if (own->arena.failed) return PM_NO_MEMORY;
-        own->cache[0].bound = self->root;
+    for (int64_t count = 1; count <= self->most_passes; count++) {
+        double overshoot;
+        int status = rejection_pass(self, own, true, &overshoot, run);
+        self->passes[index] = count;
+        if (status != PM_OK) return status;
+        if (overshoot > -INFINITY &&
+            next_uniform(own, self->series->key, run) < pm_exp(fmin(overshoot - self->ceiling, 0)))
+            return PM_OK;
     }
-    bool accepted = false;
-    int status = PM_OK;
-    for (self->passes[index] = 0; !accepted && status == PM_OK; self->passes[index]++)
-        status = self->passes[index] < self->most_passes ? rejection_pass(self, own, &accepted, run)
-                                                         : PM_TOO_LARGE;
-    return status;
+    return PM_TOO_LARGE;
 }
 
 static int make_some(void *argument, int64_t task, pm_run *run)
@@ -243,24 +259,35 @@ int pm_weighted_passes(const pm_series *series, double *log_weights, pm_run *run
     return make_all(&self, run);
 }
 
-int pm_rejection_samples(const pm_series *series, double alpha, int64_t most_passes, int64_t *passes,
-                         pm_run *run)
+static int make_all_with_bounds(job *self, double alpha, pm_run *run)
 {
-    const pm_oracle *oracle = series->oracle;
+    const pm_oracle *oracle = self->series->oracle;
     pm_arena arena = {0};
-    job self = {.series = series,
-                .make = rejection_sample,
-                .alpha = alpha,
-                .most_passes = most_passes,
-                .passes = passes};
-    self.root = tilted_mean(oracle->roots, oracle->n_draws, alpha);
-    self.shifts = PM_NEW(&arena, double, oracle->n_steps);
-    if (!self.shifts) return PM_NO_MEMORY;
+    self->alpha = alpha, self->root = tilted_mean(oracle->roots, oracle->n_draws, alpha);
+    self->shifts = PM_NEW(&arena, double, oracle->n_steps);
+    if (!self->shifts) return PM_NO_MEMORY;
     for (int32_t d = 0; d < oracle->n_steps; d++)
-        self.shifts[d] = shift_of(oracle->counts[oracle->order[d]], alpha);
-    int status = make_all(&self, run);
+        self->shifts[d] = shift_of(oracle->counts[oracle->order[d]], alpha);
+    int status = make_all(self, run);
     pm_arena_free(&arena);
     return status;
+}
+
+int pm_overshoots(const pm_series *series, double alpha, double *overshoots, pm_run *run)
+{
+    job self = {.series = series, .make = measure_overshoot, .log_weights = overshoots};
+    return make_all_with_bounds(&self, alpha, run);
+}
+
+int pm_rejection_samples(const pm_series *series, double alpha, double ceiling, int64_t most_passes,
+                         int64_t *passes, pm_run *run)
+{
+    job self = {.series = series,
+                .make = rejection_sample,
+                .ceiling = ceiling,
+                .most_passes = most_passes,
+                .passes = passes};
+    return make_all_with_bounds(&self, alpha, run);
 }
 
 void pm_metropolis(const double *log_weights, const double *exponentials, int64_t count, int64_t *held)

@@ -13,11 +13,13 @@ class Oracle:
     def weighted_passes(
         self, key: bytes, first: int, log_weights: Floats, labels: Labels | None, run: Run
     ) -> None: ...
+    def overshoots(self, key: bytes, alpha: float, overshoots: Floats, run: Run) -> None: ...
     def rejection_samples(
         self,
         key: bytes,
         first: int,
         alpha: float,
+        ceiling: float,
         most_passes: int,
         passes: Indices,
         labels: Labels,

@@ -25,7 +25,9 @@ cdef extern from "clamping/samplers.h" nogil:
     void pm_oracle_free(pm_oracle *oracle)
     int pm_weighted_passes(const pm_series *series, double *log_weights, pm_run *run)
     double pm_root_bound(const pm_oracle *oracle, double alpha)
-    int pm_rejection_samples(const pm_series *series, double alpha, int64_t most_passes, int64_t *passes, pm_run *run)
+    int pm_overshoots(const pm_series *series, double alpha, double *overshoots, pm_run *run)
+    int pm_rejection_samples(const pm_series *series, double alpha, double ceiling, int64_t most_passes,
+                             int64_t *passes, pm_run *run)
     void pm_metropolis(const double *log_weights, const double *exponentials, int64_t count, int64_t *held)
 
 
@@ -89,11 +91,19 @@ cdef class Oracle:
             status = pm_weighted_passes(&series, out, &run.c)
         run.check(status)
 
-    def rejection_samples(self, bytes key, int64_t first, double alpha, int64_t most_passes, passes, labels,
-                          Run run not None):
+    def overshoots(self, bytes key, double alpha, overshoots, Run run not None):
+        cdef pm_series series = self.series(key, 0, len(overshoots), None)
+        cdef double *out = <double *>writing(overshoots, FLOAT64, series.count)
+        cdef int status
+        with nogil:
+            status = pm_overshoots(&series, alpha, out, &run.c)
+        run.check(status)
+
+    def rejection_samples(self, bytes key, int64_t first, double alpha, double ceiling, int64_t most_passes,
+                          passes, labels, Run run not None):
         cdef pm_series series = self.series(key, first, len(passes), labels)
         cdef int64_t *out = <int64_t *>writing(passes, INT64, series.count)
         cdef int status
         with nogil:
-            status = pm_rejection_samples(&series, alpha, most_passes, out, &run.c)
+            status = pm_rejection_samples(&series, alpha, ceiling, most_passes, out, &run.c)
         run.check(status)

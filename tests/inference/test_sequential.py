@@ -35,7 +35,7 @@ def check_samples(model, drawn):
 
 @pytest.mark.parametrize("name", SMALL)
 @pytest.mark.parametrize(
-    ("method", "alpha"), [("sequential", None), ("rejection", 0.0), ("rejection", -0.2), ("rejection", 0.3)]
+    ("method", "alpha"), [("sequential", None), ("rejection", 0.0), ("rejection", -0.8), ("rejection", 0.3)]
 )
 def test_samples_are_as_close_as_exact_ones(name, method, alpha):
     check_samples(SMALL[name], pm.sample(SMALL[name], 30_000, method, alpha=alpha, rng=0, workers=1))
