@@ -1,1 +1,165 @@
-"""Pictures of results."""
+"""Pictures of results. Each function draws on `ax`, by default pyplot's current axes, and returns it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from perturbmap import _validate
+from perturbmap.inference.results import LogPartition, Marginals
+from perturbmap.solvers.base import Solution
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.image import AxesImage
+
+__all__ = ["bracket", "image", "labels", "uncertainty"]
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_CLASS_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#f0e442", "#d55e00", "#56b4e9", "#999999")
+_MOST_PIXELS_ACROSS = 1500
+_TINT = 0.45
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.gca()
+
+
+def _plane(name: str, array: NDArray[Any], index: int | None, *, channels: bool = False) -> NDArray[Any]:
+    """A row, an image, or one slice of a volume, as an image."""
+    n_axes = array.ndim - channels
+    if not 1 <= n_axes <= 3 or array.size == 0:
+        raise ValueError(f"{name} has shape {array.shape}, but it needs pixels along 1 to 3 axes")
+    if n_axes < 3:
+        return array if n_axes == 2 else array[None]
+    depth = len(array)
+    plane: NDArray[Any] = array[
+        depth // 2 if index is None else _validate.integer("index", index, -depth, depth - 1)
+    ]
+    return plane
+
+
+def _show(ax: Axes, plane: NDArray[Any], **style: Any) -> AxesImage:
+    height, width = plane.shape[:2]
+    step = math.ceil(max(height, width) / _MOST_PIXELS_ACROSS)
+    aspect: Literal["equal", "auto"] = "equal" if max(height, width) < 20 * min(height, width) else "auto"
+    ax.set(xticks=[], yticks=[])
+    return ax.imshow(
+        plane[::step, ::step], extent=(-0.5, width - 0.5, height - 0.5, -0.5), aspect=aspect, **style
+    )
+
+
+def _colour_bar(ax: Axes, shown: AxesImage, title: str, *, whole: bool = False) -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    # Inset axes follow the image's own height, and leave it the size of its neighbours.
+    inset = ax.inset_axes((1.02, 0, 0.035, 1))
+    ax.figure.colorbar(shown, cax=inset, label=title, ticks=MaxNLocator(6, integer=whole))
+
+
+def _show_photograph(ax: Axes, plane: NDArray[Any]) -> None:
+    """Draw (height, width, channels) pixels of any range."""
+    visible = plane[..., :3] if plane.shape[-1] >= 3 else plane[..., 0]
+    if visible.dtype != np.uint8 or visible.max() < 64:
+        low, high = float(visible.min()), float(visible.max())
+        visible = (255 * ((visible - np.float64(low)) / (high - low or 1))).astype(np.uint8)
+    _show(ax, visible, cmap="gray", vmin=0, vmax=255)
+
+
+def image(pixels: ArrayLike, *, index: int | None = None, ax: Axes | None = None) -> Axes:
+    """Show an image of any dtype, or slice `index` of a volume. A last axis of up to 4 holds channels."""
+    array, ax = _validate.real_array("pixels", pixels), _axes(ax)
+    has_channels = array.ndim == 4 or (array.ndim == 3 and array.shape[-1] <= 4)
+    _show_photograph(ax, _plane("pixels", array if has_channels else array[..., None], index, channels=True))
+    return ax
+
+
+def labels(
+    labels: Solution | ArrayLike,
+    image: ArrayLike | None = None,
+    *,
+    colours: Sequence[str] | None = None,
+    ordered: bool | None = None,
+    opacity: float | None = None,
+    index: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Show a labelling, as a tint with outlines if `image` is given. Negative labels are left clear.
+
+    Classes get distinct `colours`, and `ordered` labels such as disparities get a colour bar. By default
+    more than eight labels count as ordered. Of a volume it shows slice `index`, by default the middle one.
+    """
+    from matplotlib import colormaps
+    from matplotlib.colors import ListedColormap
+
+    given = _validate.integer_array("labels", labels.labels if isinstance(labels, Solution) else labels)
+    plane, ax = np.ma.masked_less(_plane("labels", given, index), 0), _axes(ax)
+    n_labels = max(int(given.max()) + 1, 1)
+    if image is not None:
+        pixels = _validate.real_array("image", image)
+        if given.shape not in (pixels.shape, pixels.shape[:-1]):
+            raise ValueError(f"image has shape {pixels.shape}, but labels has shape {given.shape}")
+        _show_photograph(ax, _plane("image", pixels.reshape(*given.shape, -1), index, channels=True))
+    alpha = (1.0 if image is None else _TINT) if opacity is None else opacity
+    if ordered or (ordered is None and colours is None and n_labels > len(_CLASS_COLOURS)):
+        shown = _show(ax, plane, cmap=colormaps["viridis"], alpha=alpha, interpolation="nearest")
+        _colour_bar(ax, shown, "label", whole=True)
+        return ax
+    palette = list(colours or _CLASS_COLOURS)
+    cmap = ListedColormap([palette[k % len(palette)] for k in range(n_labels)])
+    _show(ax, plane, cmap=cmap, vmin=-0.5, vmax=n_labels - 0.5, alpha=alpha, interpolation="nearest")
+    if image is not None and alpha < 1 and min(plane.shape) > 1:
+        step = math.ceil(max(plane.shape) / _MOST_PIXELS_ACROSS)
+        coarse, (rows, columns) = plane.data[::step, ::step], (np.arange(0, n, step) for n in plane.shape)
+        for label in np.unique(coarse)[1:]:
+            ax.contour(columns, rows, coarse == label, [0.5], colors="white", linewidths=0.7)
+    return ax
+
+
+def uncertainty(
+    marginals: Marginals | ArrayLike, *, index: int | None = None, ax: Axes | None = None
+) -> Axes:
+    """Show each pixel's entropy in nats, from `marginals` or as an array, with a colour bar."""
+    entropy = (
+        marginals.entropy
+        if isinstance(marginals, Marginals)
+        else _validate.finite_array("marginals", marginals)
+    )
+    plane, ax = _plane("marginals", entropy, index), _axes(ax)
+    shown = _show(ax, plane, cmap="magma", vmin=0, vmax=max(float(entropy.max()), math.log(2)))
+    _colour_bar(ax, shown, "entropy (nats)")
+    return ax
+
+
+def bracket(
+    results: Mapping[float, LogPartition], *, truth: float | None = None, ax: Axes | None = None
+) -> Axes:
+    """Show how the bounds on ln Z close in. `results` maps each effort to what `log_partition` gave."""
+    if not isinstance(results, Mapping) or not all(isinstance(z, LogPartition) for z in results.values()):
+        raise TypeError("results must map each effort to the result of log_partition")
+    efforts, ax = sorted(results), _axes(ax)
+    if not efforts or not efforts[0] > 0:
+        raise ValueError(f"results has the efforts {efforts}, but it needs some, all positive")
+    sides = np.array([(results[e].upper, results[e].estimate, results[e].lower) for e in efforts]).T
+    upper, estimate, lower = np.where(np.isfinite(sides), sides, np.nan)
+    level = min(z.confidence_level for z in results.values())
+    ax.fill_between(efforts, lower, upper, color=_CLASS_COLOURS[0], alpha=0.15, linewidth=0)
+    ax.plot(efforts, upper, "v-", color=_CLASS_COLOURS[0], label="upper bound")
+    ax.plot(efforts, estimate, ".-", color=_CLASS_COLOURS[1], label="estimate")
+    ax.plot(efforts, lower, "^-", color=_CLASS_COLOURS[0], label="lower bound")
+    if truth is not None:
+        ax.axhline(truth, color="black", linestyle="--", linewidth=1, label="exact")
+    ax.set(xscale="log", xlabel="effort", ylabel="ln Z")
+    ax.set_xticks(efforts, [f"{effort:g}" for effort in efforts])
+    ax.minorticks_off()
+    ax.ticklabel_format(axis="y", useOffset=False)
+    ax.legend(title=f"{100 * level:g}% confidence", frameon=False)
+    return ax

@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from perturbmap import _validate
+from perturbmap._types import Mask
 
 Planes: TypeAlias = NDArray[np.float32]  # (channels, *shape)
 
 _QUARTILE_OF_NORMAL = 0.6745
+_LEAST_VARIED = 0.2
 
 
 def checked_image(name: str, image: ArrayLike) -> NDArray[Any]:
@@ -43,20 +45,36 @@ def unit_planes(channels: NDArray[Any]) -> Planes:
     return planes
 
 
-def noise_level(plane: NDArray[Any]) -> float:
+def noise_level(plane: NDArray[Any], known: Mask | None = None) -> float:
     """The standard deviation of white noise, from the median of the finest mixed differences.
 
-    Donoho and Johnstone (1994). Edges and smooth shading hardly change it.
+    Donoho and Johnstone (1994). Edges and smooth shading hardly change it. Blocks that are constant, as in
+    a blank border, are left out unless they are nearly all there is.
     """
-    axes = [axis for axis, size in enumerate(plane.shape) if size > 1]
-    if not axes:
+    blocks = [max(size - 1, 1) for size in plane.shape]
+    origins = np.unravel_index(spread_out(math.prod(blocks), 50_000), blocks)
+    steps = list(np.ndindex(*(min(size, 2) for size in plane.shape)))
+    corners = [tuple(origin + i for origin, i in zip(origins, step, strict=True)) for step in steps]
+    values = np.array([plane[corner] for corner in corners], np.float64)
+    if known is not None:
+        values = values[:, np.all([known[corner] for corner in corners], axis=0)]
+    varied = np.ptp(values, axis=0) > 0
+    if varied.sum() <= _LEAST_VARIED * len(varied):
         return 0.0
-    corners = np.unravel_index(
-        spread_out(math.prod(max(size - 1, 1) for size in plane.shape), 50_000),
-        [max(size - 1, 1) for size in plane.shape],
-    )
-    detail = np.zeros(len(corners[0]))
-    for steps in np.ndindex(*(min(size, 2) for size in plane.shape)):
-        values = plane[tuple(corner + step for corner, step in zip(corners, steps, strict=True))]
-        detail += (-1.0) ** sum(steps) * values.astype(np.float64)
-    return float(np.median(np.abs(detail))) / _QUARTILE_OF_NORMAL / math.sqrt(2 ** len(axes))
+    detail = (-1.0) ** np.sum(steps, axis=1) @ values[:, varied]
+    return float(np.median(np.abs(detail))) / _QUARTILE_OF_NORMAL / math.sqrt(len(steps))
+
+
+def box_mean(plane: NDArray[Any], radius: int) -> NDArray[Any]:
+    """The mean over each pixel's square neighbourhood, with the border repeated.
+
+    For small radii, sums of shifted copies are several times faster than `scipy.ndimage`.
+    """
+    total = np.pad(plane, radius, mode="edge")
+    for axis, size in enumerate(plane.shape):
+        first, *others = (total[(*(slice(None),) * axis, slice(i, i + size))] for i in range(2 * radius + 1))
+        total = first.copy()
+        for other in others:
+            total += other
+    total /= (2 * radius + 1) ** plane.ndim
+    return total

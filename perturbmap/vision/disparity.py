@@ -1,0 +1,159 @@
+"""Stereo matching."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from perturbmap import _validate
+from perturbmap._types import Labels, Mask
+from perturbmap.model import MRF, Linear, contrast_weights
+from perturbmap.model.limits import check_size
+from perturbmap.vision._pixels import Planes, box_mean, checked_image, noise_level, unit_planes
+
+Plane = NDArray[np.float32]
+
+_COLOUR_CAP, _SLOPE_CAP, _CENSUS_CAP = 0.03, 0.008, 8  # differences that count as a full mismatch
+_COLOUR_SHARE, _SLOPE_SHARE, _CENSUS_SHARE = 0.3, 0.4, 0.3
+_CENSUS_STEPS = [(r * y, r * x) for r in (1, 2) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x]
+_WINDOW_RADIUS = 3
+_FLAT_VARIANCE = 1e-3  # a window with less than this holds no edge
+_OWN_SHARE = 0.4  # of a pixel's own mismatch, beside its window's
+_OCCLUDED_TRUST = 0.2
+_BACKGROUND_PULL = 0.05
+_DOUBT = 0.35
+_DATA, _SMOOTHNESS, _CONTRAST, _JUMP_CAP = 1.8, 0.3, 1.0, 4
+
+
+def _checked_pair(left: ArrayLike, right: ArrayLike) -> tuple[Planes, Planes]:
+    first, second = checked_image("left", left), checked_image("right", right)
+    if first.shape != second.shape or first.ndim not in (2, 3):
+        raise ValueError(
+            f"left has shape {first.shape} and right {second.shape}, "
+            "but both must be (height, width) or both (height, width, channels)"
+        )
+    left_planes, right_planes = (unit_planes(np.moveaxis(np.atleast_3d(x), -1, 0)) for x in (first, second))
+    # Two cameras rarely agree on exposure or white balance.
+    for model, plane in zip(left_planes, right_planes, strict=True):
+        plane -= plane.mean()
+        plane *= model.std() / (plane.std() or 1)
+        plane += model.mean()
+    return left_planes, right_planes
+
+
+def _census(grey: Plane) -> NDArray[np.uint16]:
+    """One bit per neighbour, set if it is brighter (Zabih and Woodfill 1994)."""
+    (height, width), padded = grey.shape, np.pad(grey, 2, mode="edge")
+    codes = np.zeros(grey.shape, np.uint16)
+    for y, x in _CENSUS_STEPS:
+        codes <<= 1
+        codes |= padded[2 + y :, 2 + x :][:height, :width] > grey
+    return codes
+
+
+def _slope(grey: Plane) -> Plane:
+    padded = np.pad(grey, ((0, 0), (1, 1)), mode="edge")
+    return (padded[:, 2:] - padded[:, :-2]) / np.float32(2)
+
+
+def _mismatches(left: Planes, right: Planes, n_disparities: int) -> Iterator[Plane]:
+    """For each disparity, how unlike its partner each left pixel is, from 0 to 1."""
+    greys = left.mean(axis=0), right.mean(axis=0)
+    slopes, codes = [_slope(grey) for grey in greys], [_census(grey) for grey in greys]
+    noise = noise_level(greys[0])
+    colour_scale = 1 / (len(left) * max(_COLOUR_CAP, 3 * noise))
+    slope_scale = 1 / max(_SLOPE_CAP, noise)
+    n_bits = np.unpackbits(np.arange(2**16, dtype=np.uint16).view(np.uint8)).reshape(-1, 16).sum(axis=1)
+    census_costs = (_CENSUS_SHARE * np.minimum(n_bits / _CENSUS_CAP, 1)).astype(np.float32)
+    for d in range(n_disparities):
+        seen, partner = np.s_[..., d:], np.s_[..., : left.shape[-1] - d]
+        cost = census_costs.take(codes[0][seen] ^ codes[1][partner])
+        cost += _COLOUR_SHARE * np.minimum(np.abs(left[seen] - right[partner]).sum(axis=0) * colour_scale, 1)
+        cost += _SLOPE_SHARE * np.minimum(np.abs(slopes[0][seen] - slopes[1][partner]) * slope_scale, 1)
+        # A pixel whose partner would lie outside borrows the cost of the nearest ones that have one.
+        yield np.hstack([cost[:, :5].mean(axis=1, keepdims=True).repeat(d, axis=1), cost])
+
+
+def _matching_costs(left: Planes, right: Planes, n_disparities: int) -> Planes:
+    """(n_disparities, height, width) mismatches, averaged over windows that stop at the image's edges.
+
+    The averaging is a guided filter (Rhemann et al. 2011).
+    """
+
+    def mean(plane: Plane) -> Plane:
+        return box_mean(plane, _WINDOW_RADIUS)
+
+    guide: Plane = left.mean(axis=0)
+    guide_mean = mean(guide)
+    variance = np.abs(mean(guide * guide) - guide_mean * guide_mean) + np.float32(_FLAT_VARIANCE)
+    costs = np.empty((n_disparities, *guide.shape), np.float32)
+    for cost, own in zip(costs, _mismatches(left, right, n_disparities), strict=True):
+        own_mean = mean(own)
+        gain: Plane = (mean(own * guide) - guide_mean * own_mean) / variance
+        cost[...] = (1 - _OWN_SHARE) * (mean(gain) * guide + mean(own_mean - gain * guide_mean))
+        cost += _OWN_SHARE * own
+    return costs
+
+
+def _best_matches(costs: Planes) -> tuple[Labels, Mask]:
+    """Each left pixel's cheapest disparity, and whether its partner in the right image chooses it too."""
+    width = costs.shape[-1]
+    least, best = np.stack([costs[0], costs[0]]), np.zeros((2, *costs[0].shape), np.int32)
+    for d, cost in enumerate(costs):
+        for side, offered in ((np.s_[0], cost), (np.s_[1, :, : width - d], cost[:, d:])):
+            np.copyto(best[side], d, where=offered < least[side])
+            np.minimum(least[side], offered, out=least[side])
+    partner = np.arange(width) - best[0]
+    mutual = (partner >= 0) & (np.take_along_axis(best[1], np.maximum(partner, 0), axis=1) == best[0])
+    return best[0], mutual
+
+
+def _background(best: Labels, mutual: Mask, n_disparities: int) -> Labels:
+    """The farther of the nearest mutual matches to either side, which is what an occluded pixel shows."""
+    columns = np.arange(best.shape[1])
+    before = np.maximum.accumulate(np.where(mutual, columns, -1), axis=1)
+    after = np.minimum.accumulate(np.where(mutual, columns, len(columns))[:, ::-1], axis=1)[:, ::-1]
+    padded = np.pad(best, ((0, 0), (0, 1)), constant_values=n_disparities + 1)
+    farther: Labels = np.minimum(np.take_along_axis(padded, before, 1), np.take_along_axis(padded, after, 1))
+    return farther
+
+
+def _jumps(best: Labels) -> Mask:
+    """The pixels with a neighbour more than one disparity away."""
+    (height, width), padded = best.shape, np.pad(best, 1, mode="edge")
+    around = np.stack([padded[y : y + height, x : x + width] for y, x in np.ndindex(3, 3)])
+    jumps: Mask = np.ptp(around, axis=0) > 1
+    return jumps
+
+
+def stereo(left: ArrayLike, right: ArrayLike, n_disparities: int) -> MRF:
+    """A model of the left image's disparities: label d at (y, x) matches the right image's (y, x - d).
+
+    The images are a rectified pair, grey or with channels last, of any real dtype and range. Labels run
+    from 0 to `n_disparities` - 1.
+
+    A match is scored by colour, horizontal slope and census code, over a small window. Pixels that fail
+    the left-right check lean to the background beside them. Neighbours pay a truncated linear cost, less
+    across image edges. Around failed checks and jumps all costs shrink, so the model is less sure there.
+    """
+    left_planes, right_planes = _checked_pair(left, right)
+    _, height, width = left_planes.shape
+    n_disparities = _validate.integer("n_disparities", n_disparities, 1)
+    if n_disparities > width:
+        raise ValueError(f"n_disparities is {n_disparities}, but the images are only {width} pixels wide")
+    check_size("the stereo model", height * width, n_disparities)
+
+    costs = _matching_costs(left_planes, right_planes, n_disparities)
+    best, mutual = _best_matches(costs)
+    background = _background(best, mutual, n_disparities)
+    trust = 1 - _DOUBT * box_mean((_jumps(best) | ~mutual).astype(np.float32), 2)
+    scale = (_DATA * trust * np.where(mutual, 1, _OCCLUDED_TRUST)).astype(np.float32)
+    pull = (_DATA * _BACKGROUND_PULL * trust * ~mutual).astype(np.float32)
+    least = costs.min(axis=0)
+    for d, cost in enumerate(costs):
+        cost -= least
+        cost *= scale
+        cost += pull * (np.abs(background - d) > 1)
+    smooth = np.stack([box_mean(plane, 1) for plane in left_planes])
+    weights = trust * (_SMOOTHNESS + _CONTRAST * contrast_weights(smooth, channel_axis=0))
+    return MRF.grid(np.moveaxis(costs, 0, -1), Linear(_JUMP_CAP), weights)

@@ -1,0 +1,162 @@
+import json
+import os
+import sys
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from perturbmap.cli import images, main, reports
+
+RNG = np.random.default_rng(0)
+DISC = np.hypot(*(np.indices((30, 40)) - 15)) < 9
+PHOTO = np.uint8(np.where(DISC[..., None], (200, 90, 60), (60, 90, 160)) + RNG.normal(0, 10, (30, 40, 3)))
+MARKS = np.zeros(DISC.shape, np.uint8)
+MARKS[5:25, 35], MARKS[15, 10:20] = 1, 2
+SEGMENT = "segment photo.png --scribbles marks.png -o out"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(PHOTO).save("photo.png")
+    Image.fromarray(MARKS).save("marks.png")
+
+
+@pytest.fixture
+def run(capsys):
+    def run(command):
+        assert main([*command.split(), "--json", "--workers", "1", "--effort", "0.1"]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+@pytest.fixture
+def refusal(capsys):
+    def refusal(command):
+        assert main(command.split()) == 2
+        (line,) = capsys.readouterr().err.splitlines()
+        return line
+
+    return refusal
+
+
+def test_segment_writes_everything(run, tmp_path):
+    summary = run(SEGMENT + " --logz")
+    assert summary == json.loads((tmp_path / "out/summary.json").read_text())
+    assert sorted(os.listdir("out")) == sorted(summary["files"])
+    assert summary["optimal"]
+    assert summary["log_partition"]["upper"] >= -summary["energy"]
+    for labels in (
+        np.load("out/labels.npy"),
+        Image.open("out/labels.png"),
+        np.load("out/probabilities.npy").argmax(-1),
+    ):
+        np.testing.assert_array_equal(labels, DISC)
+    assert np.load("out/entropy.npy").shape == DISC.shape
+
+
+def test_a_rotated_jpeg_with_painted_scribbles_and_an_awkward_name(run):
+    name, exif = r"$\bad{$写真.jpg", Image.Exif()
+    exif[274] = 6
+    Image.fromarray(np.rot90(PHOTO)).save(name, exif=exif, quality=95, subsampling=0)
+    Image.fromarray(np.uint8([(0, 0, 0, 0), (255, 0, 0, 255), (0, 0, 255, 255)])[MARKS]).save("marks.png")
+    summary = run(f"segment {name} --scribbles marks.png -o out")
+    assert [found["scribble"] for found in summary["classes"]] == ["#ff0000", "#0000ff"]
+    np.testing.assert_array_equal(np.load("out/labels.npy"), DISC)
+
+
+def test_a_stack_whose_class_numbers_have_a_gap(run):
+    tifffile.imwrite("stack.tif", np.stack([PHOTO[..., 0] * np.uint16(9)] * 5))
+    tifffile.imwrite("marks.tif", np.pad(2 * MARKS[None], ((1, 3), (0, 0), (0, 0))))
+    run("segment stack.tif --scribbles marks.tif --spacing 2 1 1 -o out")
+    np.testing.assert_array_equal(tifffile.imread("out/labels.tif"), np.stack([1 + 2 * DISC] * 5))
+    np.testing.assert_array_equal(np.load("out/probabilities.npy").argmax(-1), np.load("out/labels.npy"))
+
+
+def test_stereo(run):
+    texture = RNG.integers(0, 256, (20, 43), np.uint8)
+    Image.fromarray(texture[:, :40]).save("left.png")
+    Image.fromarray(texture[:, 3:]).save("right.png")
+    run("stereo left.png right.png --disparities 6 -o out")
+    assert np.all(np.asarray(Image.open("out/labels.png")) == 3)
+    assert np.load("out/probabilities.npy").shape == (20, 40, 6)
+
+
+@pytest.mark.parametrize(("channels", "scale"), [(np.s_[:], np.uint8(1)), (0, np.uint16(200))])
+def test_denoise_keeps_the_type_and_the_units(run, channels, scale):
+    Image.fromarray(PHOTO[..., channels] * scale).save("noisy.png")
+    summary = run("denoise noisy.png -o out")
+    found = np.asarray(Image.open("out/denoised.png"))
+    clean = np.where(DISC[..., None], (200, 90, 60), (60, 90, 160))[..., channels]
+    assert found.dtype == scale.dtype
+    assert np.std(found / scale - clean) < 5
+    np.testing.assert_array_equal(found, np.rint(summary["levels"])[np.load("out/labels.npy")])
+
+
+def test_demo(capsys):
+    assert main(["demo", "--draws", "4", "--effort", "0.05", "--workers", "1"]) == 0
+    shown = capsys.readouterr().out
+    assert all(
+        text in shown for text in ("proved optimal", "<= ln Z <=", "95% confidence", "draws per second")
+    )
+    labels = np.load("demo-output/labels.npy")
+    assert labels[[110, 400, 60], [230, 100, 230]].all()
+    assert not labels[[60, 150, 440], [360, 50, 420]].any()
+
+
+def test_an_input_is_never_overwritten(refusal, tmp_path):
+    os.rename("marks.png", "labels.png")
+    before = (tmp_path / "labels.png").read_bytes()
+    assert "overwrite" in refusal("segment photo.png --scribbles labels.png -o .")
+    assert (tmp_path / "labels.png").read_bytes() == before
+
+
+def test_a_failed_write_leaves_the_earlier_results(refusal, monkeypatch, tmp_path):
+    def fail(path, **_):
+        path.write_bytes(b"half")
+        raise OSError(28, "No space left on device")
+
+    os.mkdir("out")
+    (tmp_path / "out/labels.npy").write_text("earlier")
+    monkeypatch.setattr(reports, "_write_overview", fail)
+    assert "overview.png: No space" in refusal(SEGMENT)
+    assert os.listdir("out") == ["labels.npy"]
+    assert (tmp_path / "out/labels.npy").read_text() == "earlier"
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("segment absent.png --scribbles marks.png -o out", "absent.png: No such file"),
+        ("segment photo.png --scribbles small.png -o out", "small.png is 20x30, but photo.png is 40x30"),
+        ("segment photo.png --scribbles single.png -o out", "single class"),
+        ("segment photo.png --scribbles marks.png -o photo.png/out", "Not a directory"),
+        ("segment photo.png --scribbles marks.png --spacing 1 2 3 -o out", "spacing"),
+        ("stereo photo.png small.png --disparities 4 -o out", "one size"),
+        ("stereo photo.png photo.png --disparities 41 -o out", "--disparities is 41"),
+        ("denoise photo.png --mask small.png -o out", "small.png is 20x30"),
+        ("denoise . -o out", "directory"),
+    ],
+)
+def test_bad_input_gets_one_line_and_no_output(refusal, command, message):
+    Image.fromarray(MARKS[:, :20]).save("small.png")
+    Image.fromarray(MARKS // 2).save("single.png")
+    assert message in refusal(command)
+    assert not os.path.exists("out")
+
+
+@pytest.mark.parametrize(
+    "command", [SEGMENT, "stereo photo.png photo.png --disparities 9 -o out", "denoise photo.png -o out"]
+)
+def test_the_size_limit(refusal, monkeypatch, command):
+    monkeypatch.setattr(images, "MAX_ENTRIES", 2000)
+    assert "the limit is 2,000" in refusal(command)
+
+
+@pytest.mark.parametrize("command", [SEGMENT, "demo"])
+def test_a_missing_extra_is_named(refusal, monkeypatch, command):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert "perturbmap[vision]" in refusal(command)
