@@ -89,7 +89,8 @@ def _matching_costs(left: Planes, right: Planes, n_disparities: int) -> Planes:
     costs = np.empty((n_disparities, *guide.shape), np.float32)
     for cost, own in zip(costs, _mismatches(left, right, n_disparities), strict=True):
         own_mean = mean(own)
-        gain: Plane = (mean(own * guide) - guide_mean * own_mean) / variance
+        gain = mean(own * guide) - guide_mean * own_mean
+        gain /= variance
         cost[...] = (1 - _OWN_SHARE) * (mean(gain) * guide + mean(own_mean - gain * guide_mean))
         cost += _OWN_SHARE * own
     return costs
