@@ -14,6 +14,11 @@ cdef extern from "elimination/pass.h" nogil:
     pm_plan *pm_elimination_plan(const pm_tree *tree)
 
 
+cdef extern from "elimination/program.h" nogil:
+    cbool pm_program_fits(const pm_tree *tree)
+    pm_plan *pm_program_plan(const pm_tree *tree)
+
+
 cdef class Tree:
     """The plan of an elimination, if one is `found` within the budget."""
 
@@ -44,9 +49,10 @@ cdef class Tree:
     def n_bytes(self, bint kept, bint stacked):
         return pm_tree_bytes(self.built(), kept, stacked)
 
-    def plan(self):
+    def plan(self, bint repeated):
         cdef Plan plan = Plan(self.model, self)
-        plan.c = pm_elimination_plan(self.built())
+        cdef const pm_tree *tree = self.built()
+        plan.c = pm_program_plan(tree) if repeated and pm_program_fits(tree) else pm_elimination_plan(tree)
         if plan.c == NULL:
             raise MemoryError
         return plan

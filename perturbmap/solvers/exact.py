@@ -55,7 +55,7 @@ def is_cheap(model: MRF, budget: float = CHEAP_CELLS, *, edges: bool = False) ->
 
 def solve(model: MRF, init: Labels | None, run: Run) -> Solution:
     labels = np.empty(model.n_variables, dtype=np.int32)
-    energy, bound = bucket_tree(model, run, kept=True).plan().solve(model.unary, labels, run)
+    energy, bound = bucket_tree(model, run, kept=True).plan(False).solve(model.unary, labels, run)
     # Among labellings that tie to within rounding, the start may come out lower.
     if init is not None and (start := float(model.energy(init))) < energy:
         labels, energy = init, start
@@ -65,4 +65,4 @@ def solve(model: MRF, init: Labels | None, run: Run) -> Solution:
 def prepare(model: MRF, wanted: int, run: Run) -> Prepared:
     tree = bucket_tree(model, run, kept=True)
     check_memory(tree.n_bytes(True, False) * run.n_threads, advice="use fewer workers")
-    return Prepared(tree.plan(), "exact", True)
+    return Prepared(tree.plan(True), "exact", True)

@@ -169,12 +169,25 @@ def test_samples_follow_the_model(scale):
     np.testing.assert_array_equal(pm.sample(spiked, 7, "exact", rng=0).labels, drawn.labels[:7])
 
 
-def test_perturbed_solves_are_exact():
-    model = random_model(np.random.default_rng(5), 7, 3, 14, 0.2)
-    draws = pm.perturb(model, 40, solver="exact", rng=0, keep_labels=True)
-    expected = [-oracles.least_energy(model, draws.noise(m)) for m in range(40)]
-    np.testing.assert_allclose(draws.values, expected, atol=1e-12)
-    np.testing.assert_allclose(draws.upper_values, expected, atol=1e-12)
+@pytest.mark.parametrize("seed", range(8))
+def test_perturbed_solves_are_exact(seed):
+    model = random_model(np.random.default_rng(seed), 7, 3, 2 + 2 * seed, 0.2)
+    draws = pm.perturb(model, 21, solver="exact", rng=0, keep_labels=True)
+    expected = [-oracles.least_energy(model, draws.noise(m)) for m in range(21)]
+    reached = [-oracles.energies_of(model, draws.labels[m : m + 1], draws.noise(m))[0] for m in range(21)]
+    np.testing.assert_allclose([draws.values, draws.upper_values, reached], [expected] * 3, atol=1e-12)
+    np.testing.assert_allclose(draws.frequencies, np.eye(model.n_labels)[draws.labels].mean(axis=0))
+
+
+@pytest.mark.parametrize("shape", [(6, 6), (15, 15), (40_000,)])
+def test_perturbed_solves_match_cuts_on_any_threads(shape, monkeypatch):
+    model, n_draws = glass(shape, 1.0), 4000 // math.prod(shape) + 3
+    cut, draws = (pm.perturb(model, n_draws, solver=name, rng=0, workers=1) for name in ("graphcut", "exact"))
+    np.testing.assert_allclose([draws.values, draws.upper_values], [cut.values] * 2, rtol=1e-7)
+    np.testing.assert_allclose(draws.frequencies, cut.frequencies)
+    monkeypatch.setattr(_context, "ISA", 0)
+    again = pm.perturb(model, n_draws - 1, solver="exact", rng=0, workers=3)
+    np.testing.assert_array_equal(again.values, draws.values[:-1])
 
 
 def test_long_chains_stars_and_edgeless_models():

@@ -41,7 +41,7 @@ def test_samples_are_as_close_as_exact_ones(name, method, alpha):
     check_samples(SMALL[name], pm.sample(SMALL[name], 30_000, method, alpha=alpha, rng=0, workers=1))
 
 
-@pytest.mark.parametrize(("name", "solver"), [("mixed", "exact"), ("constrained", "exact")])
+@pytest.mark.parametrize(("name", "solver"), [("attractive", "graphcut"), ("constrained", "exact")])
 def test_samples_by_repeated_solves(name, solver):
     model = SMALL[name]
     check_samples(model, rejection.sample(model, 30_000, Context(workers=1), solver=solver))
