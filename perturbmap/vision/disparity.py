@@ -88,10 +88,11 @@ def _matching_costs(left: Planes, right: Planes, n_disparities: int) -> Planes:
     variance = np.abs(mean(guide * guide) - guide_mean * guide_mean) + np.float32(_FLAT_VARIANCE)
     costs = np.empty((n_disparities, *guide.shape), np.float32)
     for cost, own in zip(costs, _mismatches(left, right, n_disparities), strict=True):
-        own_mean = mean(own)
-        gain = mean(own * guide) - guide_mean * own_mean
+        offset = mean(own)
+        gain = mean(own * guide) - guide_mean * offset
         gain /= variance
-        cost[...] = (1 - _OWN_SHARE) * (mean(gain) * guide + mean(own_mean - gain * guide_mean))
+        offset -= gain * guide_mean
+        cost[...] = (1 - _OWN_SHARE) * (mean(gain) * guide + mean(offset))
         cost += _OWN_SHARE * own
     return costs
 

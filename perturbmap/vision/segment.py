@@ -15,7 +15,7 @@ from perturbmap.vision._geodesic import Cells, geodesic_distances
 from perturbmap.vision._mixture import Mixture
 from perturbmap.vision._pixels import Planes, checked_image, noise_level, spread_out, unit_planes
 
-SEGMENTATION_WEIGHTS = (0.15, 0.15, 3.0)  # of data, smoothness and contrast
+SEGMENTATION_WEIGHTS = (0.1, 0.3, 1.3)  # of data, smoothness and contrast
 
 _COMPONENTS = 8
 _FITTED_PIXELS = 3000
