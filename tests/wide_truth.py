@@ -117,6 +117,25 @@ def kac_ward(couplings):
     return Truth(model, log_z, np.full(model.unary.shape, 0.5))
 
 
+def _balanced(own, down, right, n_rounds=1500):
+    """The same product, with cost moved until each edge agrees with its ends on the best labels.
+
+    Otherwise the rows above a boundary may favour labels that those below rule out, and truncation
+    then drops the ones that matter.
+    """
+    own, down, right = (np.log(np.ascontiguousarray(part.T)) for part in (own, down, right))
+    ends = [
+        (down[..., :-1], 0, own[..., :-1]), (down[..., :-1], 1, own[..., 1:]),
+        (right[..., :-1, :], 0, own[..., :-1, :]), (right[..., :-1, :], 1, own[..., 1:, :]),
+    ]  # fmt: skip
+    for _ in range(n_rounds):
+        for pairs, axis, end in ends:
+            shift = 0.9 * (end - pairs.max(axis=axis))
+            pairs += np.expand_dims(shift, axis)
+            end -= shift
+    return np.exp(own.T), np.exp(down.T), np.exp(right.T)
+
+
 def _boundaries(tensors, rank):
     """Before each row of (up, left, down, right) tensors, all earlier rows as a matrix product state."""
     state, log_scale = [np.ones((1, 1, 1))] * len(tensors[0]), 0.0
@@ -139,7 +158,7 @@ def _boundaries(tensors, rank):
 
 def contract(model, rank=16):
     """ln Z and marginals by boundary matrix product states (Verstraete and Cirac 2004)."""
-    own, down, right = _potentials(model)
+    own, down, right = _balanced(*_potentials(model))
     (height, width), k = model.shape, model.n_labels
 
     def halves(pairs):

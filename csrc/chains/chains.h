@@ -61,11 +61,18 @@ typedef struct {
     pm_key key;
     uint64_t stream, time;
     bool reverse; /* the reversed site order, which gives the adjoint kernel */
-    /* Increased by each label's conditional probability: n x n_labels x n_groups, where lane l adds to
-     * group l % n_groups (PM_LANES or PM_FEW_GROUPS). The binary form has label 1 alone. May be NULL. */
+    /* Increased by each label's conditional probability times its lane's weight: pm_tally_rows x n_groups,
+     * where lane l adds to group l % n_groups (PM_LANES or PM_FEW_GROUPS). May be NULL. */
     float *tally;
+    const float *weights;
     int n_groups;
 } pm_pass;
+
+/* One for each variable and label, or in the binary form for each variable's label 1. */
+PM_INLINE int64_t pm_tally_rows(const pm_sampler *sampler)
+{
+    return (int64_t)sampler->model->n * (sampler->form == PM_FORM_BINARY ? 1 : sampler->model->n_labels);
+}
 
 /* Resamples every variable given its neighbours. From a forbidden labelling, each takes a label that
  * breaks the fewest constraints. Monotone in the state on binary submodular models. */
@@ -78,6 +85,33 @@ int pm_gaps(const pm_sampler *sampler, const pm_label *state, double *gaps, pm_r
  * `gaps` is NULL or (n_sweeps + 1) x n_batches x PM_LANES: before the first sweep and after each. */
 int pm_anneal(const pm_sampler *sampler, pm_pass pass, const double *betas, int64_t n_sweeps,
               pm_label *states, int64_t n_batches, double *gaps, pm_run *run);
+
+/* Independent ladders of batches. In a step, neighbouring rungs trade clusters, and each rung makes a
+ * cluster move if its period is up, and then some sweeps. Only rung 0 is recorded. */
+typedef struct {
+    int64_t first, n_ladders, n_steps; /* `first` numbers the random streams */
+    int32_t n_rungs, n_sweeps, n_groups;
+    pm_key key;
+    const pm_heat *heats;
+    const int32_t *cluster_periods; /* by rung; 0 for never */
+    pm_label *states;               /* by ladder and rung */
+    const float *weights;           /* by ladder and lane; needed for the records */
+    float *tallies;                 /* by ladder, as in pm_pass; may be NULL */
+    float *pairs;                   /* by ladder, edge and its two labels, counted once a step; may be NULL */
+} pm_ladders;
+
+int pm_climb(const pm_sampler *sampler, const pm_ladders *ladders, pm_run *run);
+int64_t pm_pair_cells(const pm_model *model);
+
+/* Both need a binary submodular model whose lowest and highest allowed labellings are possible.
+ * The first writes the sweeps in which a batch's chains from those two meet, or 0 if too many. */
+int pm_coupling_time(const pm_sampler *sampler, pm_key key, int64_t most_sweeps, int64_t *n_sweeps,
+                     pm_run *run);
+
+/* Exact samples. Goes back n_sweeps, then twice as far, and so on without limit: giving up would bias them.
+ */
+int pm_cftp(const pm_sampler *sampler, pm_key key, uint64_t first_stream, int64_t n_sweeps, pm_label *states,
+            int64_t n_batches, pm_run *run);
 
 bool pm_state_is_valid(const pm_model *model, const pm_label *states, int64_t n_batches);
 

@@ -9,8 +9,10 @@ enum { CHUNK_WORK = 1 << 14, MAX_NARROW_LABELS = 1024 };
 static int64_t site_work(const pm_sampler *self, int32_t i)
 {
     int64_t degree = self->adjacency.start[i + 1] - self->adjacency.start[i];
-    return self->form == PM_FORM_BINARY ? 8 + 2 * degree
-                                        : (4 + degree) * (3 + pm_label_count(self->model, i));
+    if (self->form == PM_FORM_BINARY) return 14 + 2 * degree;
+    int64_t count = pm_label_count(self->model, i);
+    int64_t per_link = self->model->kind == PM_TABLE ? 3 * PM_MIN(count, 8) : 2;
+    return (20 + count * (14 + degree * per_link)) * (self->form == PM_FORM_WIDE ? 3 : 2) / 2;
 }
 
 static int order_by_colour(pm_sampler *self)

@@ -2,7 +2,7 @@
 #include "chains/lanes.h"
 
 /* A chunk is some 16 us of work. */
-enum { CHUNKS_PER_TASK = 16, GAP_RANGE = 1 << 15, POLL_WORK = 1 << 18 };
+enum { CHUNKS_PER_TASK = 16, GAP_RANGE = 1 << 15 };
 
 typedef struct {
     const pm_sampler *sampler;
@@ -41,7 +41,7 @@ int pm_sweep(const pm_sampler *sampler, const pm_pass *pass, pm_label *state, pm
                           sampler->first_chunk[colour + 1]};
         status = run_tasks(run, pm_ceil_div(job.last - job.first, CHUNKS_PER_TASK), sweep_chunks, &job);
     }
-    uint64_t sweeps_per_poll = (uint64_t)(POLL_WORK / sampler->work + 1);
+    uint64_t sweeps_per_poll = (uint64_t)(THREADED_WORK / sampler->work + 1);
     return status == PM_OK && pass->time % sweeps_per_poll == 0 ? pm_poll(run) : status;
 }
 
@@ -89,7 +89,7 @@ static int anneal_batch(void *argument, int64_t batch, pm_run *run)
     pm_label *state = LANES_OF(job->states, batch * job->sampler->model->n);
     pm_pass pass = job->pass;
     pass.stream += (uint64_t)batch;
-    int64_t stride = POLL_WORK / job->sampler->work + 1;
+    int64_t stride = THREADED_WORK / job->sampler->work + 1;
     int status = PM_OK;
     for (int64_t s = 0;; s++, pass.time++) {
         if (job->gaps)
@@ -114,7 +114,7 @@ int pm_for_batches(const pm_sampler *sampler, int64_t n_batches, int64_t n_sweep
                    void *argument, pm_run *run)
 {
     int64_t tasks_per_colour = sampler->n_chunks / sampler->n_colours / CHUNKS_PER_TASK;
-    bool trifling = (double)sampler->work * (double)n_batches * (double)n_sweeps < POLL_WORK;
+    bool trifling = (double)sampler->work * (double)n_batches * (double)n_sweeps < THREADED_WORK;
     if (!trifling && tasks_per_colour < 16 * (int64_t)run->n_threads)
         return pm_parallel(run, n_batches, task, argument);
     int status = PM_OK;

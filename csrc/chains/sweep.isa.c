@@ -2,8 +2,6 @@
 #include "chains/lanes.h"
 
 enum { FEW_LABELS = 6, NEGLIGIBLE = 24, SPINS_AT_ONCE = 32 };
-/* Stands for +inf: above any finite cost, yet safe to add up and to multiply by 0. */
-#define WIDE_FORBIDDING 1e290
 
 PM_INLINE bool is_ramp(const pm_model *model, pm_link link)
 {
@@ -76,7 +74,7 @@ static void update_spins(const pm_sampler *sampler, const pm_pass *pass, const i
         float *shares = LANES_OF(odds, t);
         EACH_LANE(l)
         shares[l] = (int32_t)pm_float_bits(LANES_OF(values, t)[l]) < 0 ? 1 - shares[l] : shares[l];
-        add_to_groups(pass->tally + (int64_t)sites[t] * pass->n_groups, pass->n_groups, shares);
+        add_to_tally(pass, sites[t], shares);
     }
 }
 
@@ -122,19 +120,9 @@ PM_INLINE void add_label_gaps(const pm_sampler *sampler, int32_t i, const pm_lab
     for (int64_t k = sampler->adjacency.start[i]; k < sampler->adjacency.start[i + 1]; k++) {
         pm_link link = sampler->adjacency.links[k];
         if (link.neighbour > i) continue;
-        const pm_label *others = LANES_OF(state, link.neighbour);
-        if (model->kind == PM_TABLE) {
-            EACH_LANE(l) sums[l] -= pm_link_cost(model, i, link, labels[l], others[l]);
-            continue;
-        }
-        double weight = model->weights[link.slot], cap = model->cap;
-        bool square = model->kind == PM_QUADRATIC;
-        EACH_LANE(l)
-        {
-            double distance = fabs((double)(labels[l] - others[l]));
-            double value = PM_MIN(distance * (square ? distance : 1), cap);
-            sums[l] -= value > 0 ? weight * value : 0;
-        }
+        double costs[PM_LANES];
+        link_costs(model, i, link, labels, LANES_OF(state, link.neighbour), costs);
+        EACH_LANE(l) sums[l] -= costs[l];
     }
 }
 

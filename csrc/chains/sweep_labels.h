@@ -120,12 +120,7 @@ static void NAME(update)(const pm_sampler *sampler, const pm_pass *pass, int32_t
         REAL *row = LANES_OF(costs, c);
         EACH_LANE(l) total[l] += row[l] = boltzmann((float)(row[l] - least[l]));
     }
-    /* The target stays below the total, so that a label of weight 0 is never chosen. */
-    EACH_LANE(l)
-    {
-        REAL uniform = (REAL)(int32_t)(next_word(random, l) >> 1) * 0x1p-31f;
-        target[l] = PM_MIN(uniform, 1 - 0x1p-24f) * total[l];
-    }
+    EACH_LANE(l) target[l] = next_share(random, l) * total[l];
     for (int32_t c = 0; c < count; c++) {
         int32_t label = labels[c];
         EACH_LANE(l)
@@ -140,7 +135,7 @@ static void NAME(update)(const pm_sampler *sampler, const pm_pass *pass, int32_t
     for (int32_t c = 0; c < count; c++) {
         float shares[PM_LANES];
         EACH_LANE(l) shares[l] = (float)(LANES_OF(costs, c)[l] * total[l]);
-        add_to_groups(pass->tally + (i * n_labels + labels[c]) * pass->n_groups, pass->n_groups, shares);
+        add_to_tally(pass, i * n_labels + labels[c], shares);
     }
 }
 

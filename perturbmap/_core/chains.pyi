@@ -2,14 +2,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perturbmap._core.base import Model, Run
-from perturbmap._types import Floats
+from perturbmap._types import Floats, Labels
 
 LANES: int
+FEW_GROUPS: int
 
 class Kernel:
     def __init__(self, model: Model, reference: Floats | None, run: Run) -> None: ...
     @property
     def binary(self) -> bool: ...
+    @property
+    def wide(self) -> bool: ...
     @property
     def work(self) -> int: ...
     def anneal(
@@ -21,4 +24,32 @@ class Kernel:
         reverse: bool,
         gaps: Floats | None,
         run: Run,
+    ) -> None: ...
+    def climb(
+        self,
+        state: NDArray[np.uint16],
+        heats: Floats,
+        periods: Labels,
+        n_sweeps: int,
+        n_steps: int,
+        key: bytes,
+        first: int,
+        weights: NDArray[np.float32],
+        tallies: NDArray[np.float32] | None,
+        pairs: NDArray[np.float32] | None,
+        run: Run,
+    ) -> None: ...
+    def coupling_time(self, key: bytes, most_sweeps: int, run: Run) -> int: ...
+    def cftp(
+        self, state: NDArray[np.uint16], n_sweeps: int, key: bytes, first_batch: int, run: Run
+    ) -> None: ...
+
+def lattice_width(model: Model) -> int: ...
+
+class Contractions:
+    def __init__(self, kernel: Kernel, most_passes: int, most_rank: int, run: Run) -> None: ...
+    @property
+    def work(self) -> int: ...
+    def weigh(
+        self, state: NDArray[np.uint16], key: bytes | None, first_batch: int, log_weights: Floats, run: Run
     ) -> None: ...

@@ -11,10 +11,19 @@ from perturbmap._core.chains import LANES, Kernel
 from perturbmap._types import Floats, Labels
 from perturbmap.model import MRF
 
-__all__ = ["LANES", "Sampler", "State", "advance", "pack", "unpack"]
+__all__ = ["LANES", "Sampler", "State", "advance", "budget", "pack", "unpack"]
 
 # (n_batches, n_variables, LANES): a batch holds one chain in each vector lane.
 State: TypeAlias = NDArray[np.uint16]
+
+# Work is counted in rough nanoseconds of one core, from a model's sizes alone and never from the clock.
+LEAST_BUDGET = 4e9
+BUDGET_PER_VARIABLE = 2e4
+
+
+def budget(model: MRF, effort: float) -> float:
+    """The work that a sampling method may do."""
+    return effort * max(LEAST_BUDGET, BUDGET_PER_VARIABLE * model.n_variables)
 
 
 def pack(labels: Labels) -> State:

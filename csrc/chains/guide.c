@@ -1,0 +1,65 @@
+/* The mixture of a lattice's two contractions. */
+#include "chains/lattice.h"
+
+typedef struct {
+    pm_guide *guide;
+    int most_passes;
+} build_job;
+
+static int build_end(void *argument, int64_t end, pm_run *run)
+{
+    const build_job *job = argument;
+    return PM_KERNEL(run, pm_lattice_contract)(&job->guide->ends[end], job->most_passes, run);
+}
+
+int pm_guide_build(pm_guide *guide, const pm_model *model, int most_passes, int32_t most_rank, pm_run *run)
+{
+    int32_t width = pm_lattice_width(model);
+    if (!width || most_rank < 1 || most_rank > PM_MAX_RANK) return PM_BAD_INPUT;
+    for (int end = 0; end < 2; end++)
+        guide->ends[end] = (pm_lattice){.model = model,
+                                        .turned = end,
+                                        .height = model->n / width,
+                                        .width = width,
+                                        .most_rank = most_rank};
+    build_job job = {guide, most_passes};
+    return pm_parallel(run, 2, build_end, &job);
+}
+
+void pm_guide_free(pm_guide *guide)
+{
+    for (int end = 0; end < 2; end++) pm_arena_free(&guide->ends[end].arena);
+}
+
+typedef struct {
+    const pm_guide *guide;
+    const pm_sampler *sampler;
+    const pm_key *key;
+    uint64_t first_stream;
+    pm_label *states;
+    double *log_weights;
+} weigh_job;
+
+static int weigh_batch(void *argument, int64_t batch, pm_run *run)
+{
+    const weigh_job *job = argument;
+    pm_label *state = job->states + batch * job->sampler->model->n * PM_LANES;
+    uint64_t stream = job->first_stream + (uint64_t)batch;
+    /* The key decides which end goes first, so that any one batch follows the mixture. */
+    int end = job->key ? (int)((stream + job->key->words[0]) % 2) : 0, status;
+    double own[PM_LANES], other[PM_LANES], *weights = job->log_weights + batch * PM_LANES;
+    PM_TRY(PM_KERNEL(run, pm_lattice_walk)(&job->guide->ends[end], job->key, stream, state, own, run));
+    PM_TRY(PM_KERNEL(run, pm_lattice_walk)(&job->guide->ends[!end], NULL, 0, state, other, run));
+    PM_TRY(pm_gaps(job->sampler, state, weights, run));
+    for (int l = 0; l < PM_LANES; l++)
+        weights[l] -= PM_MAX(own[l], other[l]) + pm_log((1 + pm_exp(-fabs(own[l] - other[l]))) / 2);
+done:
+    return status;
+}
+
+int pm_guide_weigh(const pm_guide *guide, const pm_sampler *sampler, const pm_key *key, uint64_t first_stream,
+                   pm_label *states, int64_t n_batches, double *log_weights, pm_run *run)
+{
+    weigh_job job = {guide, sampler, key, first_stream, states, log_weights};
+    return pm_parallel(run, n_batches, weigh_batch, &job);
+}

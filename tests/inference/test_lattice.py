@@ -1,0 +1,77 @@
+import pickle
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+
+import perturbmap as pm
+from perturbmap._context import ISA, Context, serial_run
+from perturbmap._core.base import Run
+from perturbmap.inference.chains import Sampler, pack, unpack
+from perturbmap.inference.lattice import Guide, guide_for
+from tests import oracles, wide_truth
+from tests.chain_models import SMALL, assert_law
+from tests.models import glass
+
+KEY = bytes(range(16))
+
+
+def scrambled_lattice():
+    """A 2x3 lattice as a graph: edges reversed and repeated, uneven counts and forbidden pairs."""
+    rng, counts = np.random.default_rng(0), [2, 3, 1, 3, 2, 3]
+    edges = [(1, 0), (1, 2), (3, 4), (5, 4), (0, 3), (4, 1), (2, 5), (0, 1)]
+    tables = [rng.normal(size=(counts[i], counts[j])) for i, j in edges]
+    tables[0][2, 1] = tables[3][0, 0] = np.inf
+    return pm.MRF([rng.normal(size=count) for count in counts], edges, tables)
+
+
+LATTICES = [glass((3, 4), 2, mixed=True), scrambled_lattice()] + [
+    SMALL[name] for name in ("clamped", "equalities", "no edges", "huge beside small")
+]
+
+
+@pytest.mark.parametrize("rank", [1, 8])
+@pytest.mark.parametrize("model", LATTICES)
+def test_draws_have_the_density_that_their_weights_state(model, rank):
+    guide = Guide(Sampler(model), 50, rank)
+    labels, energies = oracles.enumerate_model(model)
+    log_weights = guide.weigh(pack(labels), serial_run())[: len(labels)]
+    allowed = energies < np.inf
+    law = np.zeros(len(labels))
+    law[allowed] = np.exp(-energies[allowed] - log_weights[allowed])
+    state, drawn_weights = guide.draw(500, KEY, serial_run())
+    assert (drawn_weights == guide.weigh(state, serial_run())).all()
+    possible = drawn_weights > -np.inf
+    assert law.sum() == pytest.approx(possible.mean(), abs=0.02)
+    assert_law(unpack(state, model.shape)[possible], model, law / law.sum())
+    if rank > 1:
+        assert np.median(drawn_weights) == pytest.approx(oracles.log_z(model), abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["glass 3, strips", "3-label glass 3, strips", "mixed glass 3, no field"])
+def test_weights_give_log_z_of_a_wide_grid(name):
+    model, log_z, _ = wide_truth.CASES[name](48)
+    _, log_weights = guide_for(model, Context()).draw(4, KEY, serial_run())
+    assert logsumexp(log_weights) - np.log(64) == pytest.approx(log_z, abs=0.02)
+
+
+def test_draws_do_not_depend_on_threads_instructions_or_ranges():
+    sampler = Sampler(glass((20, 21), 2))
+    whole = Guide(sampler, 50, 6, Run(ISA, 2)).draw(4, KEY, Run(ISA, 2))
+    for guide in (Guide(sampler, 50, 6, Run(0, 1)), pickle.loads(pickle.dumps(Guide(sampler, 50, 6)))):
+        state, log_weights = guide.draw(3, KEY, Run(0, 1), first_batch=1)
+        assert (state == whole[0][1:]).all() and (log_weights == whole[1][16:]).all()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        SMALL["potts"],
+        SMALL["volume"],
+        pm.MRF(np.zeros((4, 2)), [(0, 2), (1, 2)]),
+        pm.MRF.grid(np.zeros((96, 96, 200))),
+        pm.MRF.grid(np.zeros((3, 3, 2)), weights=1e50),
+    ],
+)
+def test_other_models_have_no_guide(model):
+    assert guide_for(model, Context()) is None
