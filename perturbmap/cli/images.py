@@ -27,8 +27,8 @@ from perturbmap.vision.restoration import is_two_valued
 
 MAX_ENTRIES = 2**29  # pixels times labels
 
-_LEVELS_PER_SIGMA = 2
-_FEWEST_LEVELS, _MOST_LEVELS = 32, 256
+_LEVELS_PER_SIGMA = 3
+_FEWEST_LEVELS, _MOST_LEVELS = 48, 256
 
 
 def _check_entries(picture: Picture, n_labels: int, what: str) -> None:
@@ -242,7 +242,7 @@ def register(subparsers: Subparsers) -> None:
         "--levels",
         type=bounded(int, lambda value: 2 <= value <= MAX_LABELS, f"a count from 2 to {MAX_LABELS}"),
         metavar="N",
-        help="how many grey levels to choose from (default: two per sigma, from 32 to 256)",
+        help="how many grey levels to choose from (default: three per sigma, from 48 to 256)",
     )
     denoise.add_argument(
         "--mask", metavar="IMAGE", help="black where pixels are missing and should be filled in"

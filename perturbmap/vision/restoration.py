@@ -63,11 +63,12 @@ def _binary_terms(planes: Floats, known: Mask, levels: Floats) -> tuple[Floats, 
 
 
 def _local_mean(plane: Floats, known: Mask) -> Floats:
-    """A smooth copy that leaves out the unknown pixels."""
-    offset = plane[known].mean() if known.any() else 0.0
-    total, count = (box_mean(box_mean(x, 1), 1) for x in ((plane - offset) * known, known.astype(np.float64)))
-    mean: Floats = offset + total / (count + 1e-6)
-    return mean
+    """A smooth copy, in which each unknown pixel takes the value of the nearest known one."""
+    if known.any() and not known.all():
+        from scipy import ndimage
+
+        plane = plane[*ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)]
+    return box_mean(box_mean(plane, 1), 1)
 
 
 def _impulses(planes: Floats) -> Mask:

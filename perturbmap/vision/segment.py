@@ -23,7 +23,8 @@ _LEAST_SPREAD = 0.02  # of a colour, as a share of the image's range
 _OUTLIERS = 0.1  # the density of colours that look like none of a class's scribbles
 _MOST_CELLS = 20_000
 _FLAT_COST = 0.1  # of a geodesic step through a flat area, where an average step costs 1
-_NOISE_TRUST = 5.0
+_NOISE_TRUST = 5.0  # the extra weight of colour where it varies by noise alone
+_USUAL_SIDE = 512
 _CHUNK = 16_384  # pixels whose colours are scored at once, in cache
 
 
@@ -82,6 +83,8 @@ def _data_costs(planes: Planes, marks: NDArray[Any], n_classes: int) -> Floats:
     for cost, remote in zip(costs, remoteness, strict=True):
         cost += cells.enlarge(remote)
     costs -= costs.min(axis=0)
+    # At a higher resolution an area gains pixels faster than its boundary does.
+    costs *= np.float32(min(1, math.sqrt(_USUAL_SIDE / marks.size ** (1 / max(marks.ndim, 2)))))
     unary = np.full((*marks.shape, n_classes), math.inf)
     for k, cost, mask in zip(classes, costs, masks, strict=True):
         np.copyto(unary[..., k - 1], cost, where=marks == 0)

@@ -51,9 +51,9 @@ def test_flipped_binary_images(rate, white):
 
 def test_a_masked_hole_is_filled():
     clean, mask = np.repeat([50.0, 150.0], 24) * np.ones((48, 1)), np.ones((48, 48))
-    mask[10:20, 5:15] = 0
+    mask[10:20, 5:40] = 0
     found = restored((clean + 5 * NOISE[..., 0]) * mask, 64, mask=mask)
-    assert np.abs(found - 50)[mask == 0].max() < 6
+    assert np.quantile(np.abs(found - clean)[mask == 0], 0.9) < 6
 
 
 @pytest.mark.parametrize(
