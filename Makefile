@@ -7,13 +7,17 @@ SOURCES := setup.py pyproject.toml $(wildcard csrc/*/* perturbmap/_core/*.pyx pe
 # Those that can be run as programs. Choose some with: make bench BENCHES="cuts files"
 BENCHES ?= $(basename $(notdir $(shell grep -l '^if __name__ == "__main__"' bench/*.py)))
 
-SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
-SANITIZED := build/sanitized
-RUN_SANITIZED := LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
-	PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$(SANITIZED):. $(BIN)/python -P
+# Builds of the whole package under sanitizers, whose allocations tests/c/allocator.c can make fail.
+FLAGS_asan := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+FLAGS_tsan := -fsanitize=thread
+WRAP := -Wl,--wrap=calloc,--wrap=free
+sanitized = PYTHONPATH=build/$1:. PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 OPENBLAS_NUM_THREADS=1 \
+	setarch -R env LD_PRELOAD="$$(gcc -print-file-name=lib$1.so) libstdc++.so.6 build/$1/allocator.so" \
+	$(BIN)/python -P
+SECONDS_OF_FUZZING ?= 600
 
-.PHONY: demo test lint bench sanitize fuzz wheel clean
-.PRECIOUS: .venv/extra-%
+.PHONY: demo test lint bench test-c sanitize races fuzz wheel clean
+.PRECIOUS: .venv/extra-% build/%/allocator.so
 .NOTPARALLEL:
 
 demo: .venv/extra-vision .venv/core
@@ -30,16 +34,19 @@ lint: .venv/extra-lint .venv/extra-test
 bench: .venv/extra-bench .venv/core
 	for name in $(BENCHES); do $(BIN)/python -m bench.$$name || exit; done
 
-# The next two need gcc on Linux.
-sanitize: .venv/extra-test $(SANITIZED)/built
-	$(RUN_SANITIZED) -c 'import perturbmap; assert "$(SANITIZED)" in perturbmap.__file__'
-	$(RUN_SANITIZED) -m pytest -q --capture=sys -n 2 -o pythonpath= tests/test_properties.py tests/io
+# From here on, the targets need gcc on Linux. See docs/platforms.md.
+test-c:
+	$(MAKE) -j 2 -f tests/c/Makefile aarch64
 
-SECONDS_OF_FUZZING ?= 600
-fuzz: .venv/extra-test $(SANITIZED)/built
-	$(RUN_SANITIZED) -m tests.io.fuzz $(SECONDS_OF_FUZZING)
+sanitize: .venv/extra-test build/asan/allocator.so
+	$(call sanitized,asan) -m pytest -q -n 2 -o pythonpath= tests/c/allocations.py tests/test_properties.py tests/io
 
-# Linux only; cibuildwheel.toml covers the other platforms.
+races: .venv/extra-test build/tsan/allocator.so
+	$(call sanitized,tsan) -m tests.workloads 3 8 48
+
+fuzz: .venv/extra-test build/asan/allocator.so
+	$(call sanitized,asan) -m tests.io.fuzz $(SECONDS_OF_FUZZING)
+
 wheel: .venv/bin/python
 	$(PIP) build abi3audit auditwheel patchelf
 	rm -rf dist wheelhouse
@@ -62,8 +69,8 @@ clean:
 	$(PIP) 'perturbmap[$*]'
 	touch $@
 
-$(SANITIZED)/built: $(SOURCES) $(wildcard perturbmap/*.py perturbmap/*/*.py) | .venv/bin/python
+build/%/allocator.so: $(SOURCES) $(wildcard perturbmap/*.py perturbmap/*/*.py tests/c/allocator.*) | .venv/core
 	$(PIP) 'setuptools>=77' 'Cython>=3.1'
-	CC=gcc PERTURBMAP_CFLAGS="-O1 -g1 $(SANITIZERS)" \
-		$(BIN)/python setup.py --quiet build --build-lib $(SANITIZED) --build-temp $(SANITIZED)-objects
-	touch $@
+	CC=gcc LDFLAGS=$(WRAP) PERTURBMAP_CFLAGS="-O1 -g1 $(FLAGS_$*)" \
+		$(BIN)/python setup.py --quiet build --build-lib build/$* --build-temp build/$*-objects
+	gcc -shared -fPIC $(WRAP) tests/c/allocator.c -o $@
