@@ -344,7 +344,7 @@ int pm_network_build(pm_network *network, const pm_model *model, int algorithm, 
     pm_arena temporary = {0};
     builder self = {.network = network, .survey = pm_survey_costs(model), .algorithm = algorithm};
     *network = (pm_network){.model = model, .attractive = self.survey.attractive};
-    network->least_pairs = self.survey.least_sum;
+    network->least_pairs = self.survey.least_sum, network->forbids_pairs = self.survey.high == INFINITY;
     network->reach = model->kind == PM_TABLE ? 0 : reach_of(model);
     self.places = PM_NEW(&temporary, int32_t, model->n);
     int status;

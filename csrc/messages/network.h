@@ -54,7 +54,8 @@ typedef struct {
     const pm_model *model;
     pm_layout layout;
     int ring, form;
-    bool attractive;    /* no weight is negative */
+    bool attractive; /* no weight is negative */
+    bool forbids_pairs;
     int32_t reach;      /* the least distance at which V is capped, or n_labels */
     double least_pairs; /* the sum of each edge's least cost */
     double work;        /* of one sweep, roughly in operations */

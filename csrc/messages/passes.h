@@ -9,18 +9,31 @@ _Static_assert(WIDTH == 1 || WIDTH == PM_LANES, "a block is one variable or one 
 /* Sweeps are done in the precision of the messages, and bounds in float64. */
 #define SWEEPS (WIDTH == 1 || !EXACT)
 
+/* Blocks descend while their rows ascend, which the processor's own prefetching does not follow. */
+#if defined(__GNUC__) && WIDTH > 1
+#define PREFETCH(array, at)                                                                                  \
+    __builtin_prefetch((void *)((uintptr_t)(array) + (uintptr_t)(at) * sizeof *(array)), 0, 2)
+#else
+#define PREFETCH(array, at) ((void)(at))
+#endif
+
 typedef struct {
     const pm_sweep *sweep;
     const pm_network *network;
     pm_totals *totals;
     real *belief, *in, *out, *fetched, *profile, *spare;
+    /* INF and CEILING. As constants they would turn each vector minimum into a comparison and a blend. */
+    real infinity, ceiling;
 } visitor;
 
 /* `fixed` is the label count where that is a constant, and otherwise 0. */
 PM_INLINE int32_t label_count(int fixed, int32_t count) { return fixed ? fixed : count; }
 
 /* An infinite belief less an infinite message stays infinite: that label is impossible either way. */
-PM_INLINE real without(real belief, real message) { return PM_MIN(belief - message, INF); }
+PM_INLINE real without(real belief, real message, real infinity)
+{
+    return PM_MIN(belief - message, infinity);
+}
 
 PM_INLINE real saturated(real cost) { return cost < INF ? PM_MIN(cost, CEILING) : INF; }
 
@@ -65,15 +78,17 @@ PM_INLINE pairing pairing_of(const visitor *self, int fixed, const pm_block_info
 }
 
 /* Lanes without an edge send zeros. */
-PM_INLINE void normalise(const pairing *pair, const real *restrict out, const real *restrict least,
+PM_INLINE void normalise(const visitor *self, const pairing *pair, const real *restrict least,
                          real *restrict message)
 {
-    const real *restrict weights = pair->weights;
+    const real *restrict out = self->out;
+    real most[WIDTH], ceiling = self->ceiling;
+    EACH_LANE(l) most[l] = pair->weights[l] != 0 ? ceiling : 0;
     EACH_LABEL(b, pair->n_out)
-        EACH_LANE(l) {
-            real cost = saturated(out[AT(b)] - least[l]);
-            message[AT(b)] = WIDTH == 1 || weights[l] != 0 ? cost : 0;
-        }
+        EACH_LANE(l) message[AT(b)] = PM_MIN(out[AT(b)] - least[l], most[l]);
+    if (self->network->forbids_pairs)
+        EACH_LABEL(b, pair->n_out)
+            EACH_LANE(l) message[AT(b)] += (out[AT(b)] < INF) | (most[l] == 0) ? 0 : INF;
 }
 
 #if SWEEPS
@@ -103,25 +118,28 @@ PM_INLINE void sum_belief(const visitor *self, int64_t index, int64_t count, con
     }
 }
 
-PM_INLINE void send(const visitor *self, int ring, int fixed, int64_t index, const pm_port *port)
+/* The next block's rows lie `ahead` rows of costs and `bundles_ahead` rows of messages from this one's. */
+PM_INLINE void send(const visitor *self, int ring, int fixed, int64_t index, const pm_port *port,
+                    int64_t ahead, int64_t bundles_ahead)
 {
     const pm_network *network = self->network;
-    real *messages = self->sweep->messages, least[WIDTH] = {0}, weights[WIDTH];
+    real *messages = self->sweep->messages, least[WIDTH] = {0}, own_weights[WIDTH];
     const real *all_weights = network->weights;
     bool gathered = WIDTH > 1 && port->is_gathered;
     const int32_t *edges = network->gathered + (gathered ? (int64_t)port->bundle * WIDTH : 0);
-    if (gathered)
-        for (int l = 0; l < WIDTH; l++) weights[l] = edges[l] < 0 ? 0 : all_weights[edges[l]];
-    else
-        EACH_LANE(l) weights[l] = all_weights[AT((int64_t)port->bundle)];
+    for (int l = 0; gathered && l < WIDTH; l++) own_weights[l] = edges[l] >= 0 ? all_weights[edges[l]] : 0;
+    const real *weights = gathered ? own_weights : all_weights + (int64_t)port->bundle * WIDTH;
     pairing pair = pairing_of(self, fixed, &network->blocks[index], port, weights, network->tables);
     const real *restrict old = fetch(self, port, pair.n_in, messages, NULL), *restrict belief = self->belief;
     const float *restrict shares = network->shares + index * WIDTH;
-    real *restrict in = self->in;
-    EACH_LABEL(a, pair.n_in)
-        EACH_LANE(l) in[AT(a)] = without(shares[l] * belief[AT(a)], old[AT(a)]);
+    real *restrict in = self->in, infinity = self->infinity;
+    EACH_LABEL(a, pair.n_in) {
+        PREFETCH(messages, port->message + (bundles_ahead * pair.n_in + a) * WIDTH);
+        PREFETCH((real *)self->sweep->costs, ((index + ahead) * pair.n_in + a) * WIDTH);
+        EACH_LANE(l) in[AT(a)] = without(shares[l] * belief[AT(a)], old[AT(a)], infinity);
+    }
     convolve(ring, &pair, in, self->spare, self->out, least);
-    normalise(&pair, self->out, least, gathered ? self->fetched : messages + port->message);
+    normalise(self, &pair, least, gathered ? self->fetched : messages + port->message);
     for (int l = 0; gathered && l < WIDTH; l++) {
         if (edges[l] < 0) continue;
         uint32_t edge = (uint32_t)edges[l];
@@ -166,7 +184,7 @@ static void report(const visitor *self, int64_t index)
             int32_t edge = edge_at(network, port, l), end = edge < 0 ? -1 : network->ends[edge];
             if (end < 0) continue;
             double *cavity = self->sweep->cavities + (end ^ (p < block->n_later)) * k;
-            EACH_LABEL(a, k) cavity[a] = a < count ? without(self->belief[AT(a)], message[AT(a)]) : INF;
+            EACH_LABEL(a, k) cavity[a] = a < count ? without(self->belief[AT(a)], message[AT(a)], INF) : INF;
         }
     }
 }
@@ -174,6 +192,7 @@ static void report(const visitor *self, int64_t index)
 PM_INLINE void pass_messages(const visitor *self, int ring, int fixed, int32_t first, int32_t last)
 {
     bool backward = self->sweep->pass == PM_PASS_BACKWARD;
+    int64_t ahead = (backward ? -1 : 1) * (1 + 16 / self->network->model->n_labels);
     for (int64_t t = 0; t < last - first; t++) {
         int64_t index = backward ? last - 1 - t : first + t;
         const pm_block_info *block = &self->network->blocks[index];
@@ -183,8 +202,8 @@ PM_INLINE void pass_messages(const visitor *self, int ring, int fixed, int32_t f
                    block->n_later + block->n_earlier);
         if (self->sweep->beliefs) report(self, index);
         if (backward) ports += block->n_later;
-        for (int32_t p = 0; p < (backward ? block->n_earlier : block->n_later); p++)
-            send(self, ring, fixed, index, ports + p);
+        int32_t n_sent = backward ? block->n_earlier : block->n_later;
+        for (int32_t p = 0; p < n_sent; p++) send(self, ring, fixed, index, ports + p, ahead, ahead * n_sent);
     }
 }
 
@@ -268,10 +287,11 @@ PM_INLINE void add_lanes(pm_totals *totals, pm_sum *sum, const double *terms)
 /* The belief becomes the block's unary costs less their least. */
 PM_INLINE void read_unary(const visitor *self, int64_t index, int64_t count)
 {
-    double *restrict belief = self->belief, least[WIDTH];
+    double *restrict belief = self->belief, least[WIDTH], infinity = self->infinity;
     for (int l = 0; l < WIDTH; l++) {
         int64_t i = self->network->variables[AT(index)];
         const double *costs = self->sweep->unary + PM_MAX(i, 0) * self->network->model->n_labels;
+        for (int64_t a = 0; a < count; a += 8) PREFETCH(costs, count + a);
         if (i < 0)
             EACH_LABEL(a, count) belief[AT(a)] = 0;
         else
@@ -279,7 +299,7 @@ PM_INLINE void read_unary(const visitor *self, int64_t index, int64_t count)
     }
     find_least(belief, count, least);
     EACH_LABEL(a, count)
-        EACH_LANE(l) belief[AT(a)] = without(belief[AT(a)], least[l]);
+        EACH_LANE(l) belief[AT(a)] = without(belief[AT(a)], least[l], infinity);
     add_lanes(self->totals, &self->totals->least_unary, least);
 }
 
@@ -337,13 +357,15 @@ PM_INLINE void certify(const visitor *self, int fixed, int64_t index)
     double *restrict belief = self->belief, *restrict in = self->in, least[WIDTH], gained[WIDTH],
                      slack[WIDTH];
     int64_t count = label_count(fixed, block->n_labels);
-    double guard = (block->n_later + block->n_earlier + 4) * DBL_EPSILON;
+    double infinity = self->infinity, guard = (block->n_later + block->n_earlier + 4) * DBL_EPSILON;
 
     read_unary(self, index, count);
     for (int32_t p = 0; p < block->n_later; p++) {
         const stored *restrict old = messages + ports[p].message;
-        EACH_LABEL(a, count)
+        EACH_LABEL(a, count) {
+            PREFETCH(old, (block->n_later * count + a) * WIDTH);
             EACH_LANE(l) belief[AT(a)] += old[AT(a)];
+        }
     }
     for (int32_t p = block->n_later; p < block->n_later + block->n_earlier; p++) {
         const double *restrict fresh = fetch(self, ports + p, count, exact, places);
@@ -361,9 +383,9 @@ PM_INLINE void certify(const visitor *self, int fixed, int64_t index)
         stored *message = messages + port->message;
         double *fresh = (double *)fetch(self, port, count, exact, places);
         EACH_LABEL(a, count)
-            EACH_LANE(l) in[AT(a)] = without(belief[AT(a)], message[AT(a)]);
+            EACH_LANE(l) in[AT(a)] = without(belief[AT(a)], message[AT(a)], infinity);
         convolve(PM_RING_MIN, &pair, in, self->spare, self->out, least);
-        normalise(&pair, self->out, least, fresh);
+        normalise(self, &pair, least, fresh);
         if (WIDTH > 1)
             EACH_LABEL(b, count)
                 EACH_LANE(l) message[AT(b)] = (stored)fresh[AT(b)];
@@ -395,7 +417,7 @@ PM_INLINE void run_pass(const visitor *self, int fixed, int32_t first, int32_t l
         pass_messages(self, PM_RING_MIN, fixed, first, last);
     else if (self->network->ring == PM_RING_PRODUCT)
         pass_messages(self, PM_RING_PRODUCT, fixed, first, last);
-    else
+    else if (!fixed)
         pass_messages(self, PM_RING_LOG, 0, first, last);
 #endif
 }
@@ -406,11 +428,21 @@ void PM_ISA(SWEEP)(const pm_sweep *sweep, int32_t first, int32_t last, void *scr
     const pm_model *model = network->model;
     real *rows = scratch;
     int64_t row = ((int64_t)model->n_labels + 1) * WIDTH;
-    const visitor self = {sweep,          network,        totals,         rows,          rows + 2 * row,
-                          rows + 4 * row, rows + 5 * row, rows + 6 * row, rows + 8 * row};
+    volatile real infinity = INF, ceiling = CEILING;
+    const visitor self = {.sweep = sweep,
+                          .network = network,
+                          .totals = totals,
+                          .belief = rows,
+                          .in = rows + 2 * row,
+                          .out = rows + 4 * row,
+                          .fetched = rows + 5 * row,
+                          .profile = rows + 6 * row,
+                          .spare = rows + 8 * row,
+                          .infinity = infinity,
+                          .ceiling = ceiling};
     for (int32_t t = 0; model->kind != PM_TABLE && t <= network->reach; t++)
         self.profile[t] = (real)pm_pair_value(model, 0, 0, 0, t);
-    if (model->n_labels == 2 && (WIDTH > 1 || !model->label_counts))
+    if (model->n_labels == 2 && network->ring != PM_RING_LOG && (WIDTH > 1 || !model->label_counts))
         run_pass(&self, 2, first, last);
     else
         run_pass(&self, 0, first, last);
