@@ -1,15 +1,96 @@
-"""The solver for any model."""
+"""The solver for any model: an exact method where one is affordable, else a dual bound and the best labels.
 
+`method` joins with "+" the names of the steps that ran; "search" is repair, descent and annealing.
+"""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from perturbmap._core import search
 from perturbmap._core.base import Run
+from perturbmap._errors import NotApplicableError, TooLargeError
 from perturbmap._types import Labels
 from perturbmap.model import MRF
-from perturbmap.solvers import graphcut
-from perturbmap.solvers.base import Prepared, Solution
+from perturbmap.solvers import exact, expansion, graphcut, qpbo, trws
+from perturbmap.solvers.base import WANT_BOUND, WANT_LABELS, Prepared, Solution, conclude
+
+Option = TypeVar("Option")
+Answer = TypeVar("Answer")
+
+# Table cells that elimination may visit: before anything else is tried, after a dual has failed to prove
+# its labels, and in each draw.
+CELLS_AT_ONCE = 2**20
+CELLS_AS_LAST_RESORT = 2**27
+CELLS_PER_DRAW = 2**18
+
+
+def _if_applicable(
+    step: Callable[[MRF, Option, Run], Answer], model: MRF, option: Option, run: Run
+) -> Answer | None:
+    try:
+        return step(model, option, run)
+    except (NotApplicableError, TooLargeError, NotImplementedError):
+        return None
+
+
+def _suits_a_cut(model: MRF) -> bool:
+    """A likely forest with many labels is solved by one sweep of messages, long before a layered cut is."""
+    return model.n_labels <= 2 or model.n_edges >= model.n_variables
+
+
+def _searched(model: MRF, found: Solution, bound: float, run: Run) -> Solution:
+    """Local search from `found`, with annealing if it is given a bound to measure the gap by."""
+    labels = np.array(found.labels)
+    energy = search.refine(model._core, None, bound, labels, run)
+    if energy > found.energy:
+        labels, energy = found.labels, found.energy
+    return conclude(model, labels, energy, found.lower_bound, found.method)
+
+
+def _approximate(model: MRF, dual: Solution, run: Run) -> Solution:
+    best, steps = dual, [dual.method]
+    if best.energy == math.inf:
+        best = _searched(model, best, -math.inf, run)
+    if model.n_labels > 2 and (moved := _if_applicable(expansion.solve, model, best.labels, run)):
+        best = moved
+        steps.append(moved.method)
+    bound = max(dual.lower_bound, best.lower_bound)
+    best = conclude(model, best.labels, best.energy, bound, "+".join([*steps, "search"]))
+    return _searched(model, best, bound, run)
 
 
 def solve(model: MRF, init: Labels | None, run: Run) -> Solution:
-    return graphcut.solve(model, init, run)
+    if _suits_a_cut(model) and (cut := _if_applicable(graphcut.solve, model, init, run)):
+        return cut
+    if exact.is_cheap(model, CELLS_AT_ONCE):
+        return exact.solve(model, init, run)
+    roof = _if_applicable(qpbo.solve, model, init, run) if model.n_labels == 2 else None
+    dual = roof or trws.solve(model, init, run)
+    if dual.optimal:
+        return dual
+    if not _suits_a_cut(model) and (cut := _if_applicable(graphcut.solve, model, init, run)):
+        return cut
+    if exact.is_cheap(model, CELLS_AS_LAST_RESORT):
+        return exact.solve(model, init, run)
+    return _approximate(model, dual, run)
 
 
 def prepare(model: MRF, wanted: int, run: Run) -> Prepared:
-    return graphcut.prepare(model, wanted, run)
+    if _suits_a_cut(model) and (cut := _if_applicable(graphcut.prepare, model, wanted, run)):
+        return cut
+    if exact.is_cheap(model, CELLS_PER_DRAW):
+        return exact.prepare(model, wanted, run)
+    moves = dual = None
+    if model.n_labels == 2:
+        dual = _if_applicable(qpbo.prepare, model, wanted, run)
+    elif wanted & WANT_LABELS and _suits_a_cut(model):
+        moves = _if_applicable(expansion.prepare, model, WANT_LABELS, run)
+    if not dual and (wanted & WANT_BOUND or not moves):
+        dual = trws.prepare(model, wanted, run)
+    parts = [part for part in (dual, moves) if part]
+    plan = search.plan(model._core, parts[0].plan, parts[1].plan if parts[1:] else None, run)
+    steps = [part.method for part in parts] + ["search"] * bool(wanted & WANT_LABELS)
+    return Prepared(plan, "+".join(steps), False)

@@ -1,0 +1,104 @@
+/* The order in which the searches are tried, for one solve and for many. */
+#include "messages/network.h"
+#include "search/search.h"
+
+/* In checks of a pair: some seconds once, and much less for each draw. */
+#define REPAIR_BUDGET 2e9
+#define DRAW_REPAIR_BUDGET 2e7
+
+static double energy_of(const pm_landscape *landscape, const int32_t *labels, const pm_run *run)
+{
+    return PM_KERNEL(run, pm_energy)(landscape->model, landscape->unary, labels);
+}
+
+static int combine(const pm_landscape *landscape, const int32_t *other, double budget, int32_t *labels,
+                   pm_run *run)
+{
+    int status = PM_OK;
+    if (other) PM_TRY(pm_search_cross(landscape, other, labels, run));
+    PM_TRY(pm_search_descend(landscape, labels, run));
+    if (energy_of(landscape, labels, run) < INFINITY) goto done;
+    PM_TRY(pm_search_repair(landscape, budget, labels, run));
+    PM_TRY(pm_search_descend(landscape, labels, run));
+done:
+    return status;
+}
+
+int pm_refine(const pm_model *model, const int32_t *other, double bound, int32_t *labels, double *energy,
+              pm_run *run)
+{
+    pm_arena arena = {0};
+    pm_adjacency adjacency;
+    pm_landscape landscape = {model, &adjacency, model->unary, pm_survey_costs(model).low};
+    int status;
+    PM_TRY(pm_adjacency_build(&adjacency, model, &arena));
+    PM_TRY(combine(&landscape, other, REPAIR_BUDGET, labels, run));
+    *energy = energy_of(&landscape, labels, run);
+    if (bound > -INFINITY && *energy > bound) {
+        PM_TRY(pm_search_anneal(&landscape, *energy - bound, labels, run));
+        *energy = energy_of(&landscape, labels, run);
+    }
+done:
+    pm_arena_free(&arena);
+    return status;
+}
+
+typedef struct {
+    pm_plan base;
+    const pm_plan *parts[2];
+    pm_adjacency adjacency;
+    double least_pair;
+    int32_t *possible; /* a labelling to fall back on, if pairs are forbidden */
+} refine_plan;
+
+typedef struct {
+    void *parts[2];
+    int32_t *other;
+} workspace;
+
+static void *open_plan(const pm_plan *base, pm_arena *arena)
+{
+    const refine_plan *plan = (const refine_plan *)base;
+    workspace *own = PM_NEW(arena, workspace, 1);
+    if (!own) return NULL;
+    own->other = PM_NEW(arena, int32_t, base->model->n);
+    for (int p = 0; p < 2 && plan->parts[p]; p++)
+        if (!(own->parts[p] = plan->parts[p]->open(plan->parts[p], arena))) return NULL;
+    return own;
+}
+
+static int solve_plan(const pm_plan *base, void *space, const double *unary, int wanted, int32_t *labels,
+                      pm_outcome *outcome, pm_run *run)
+{
+    const refine_plan *plan = (const refine_plan *)base;
+    const pm_plan *first = plan->parts[0], *second = plan->parts[1];
+    workspace *own = space;
+    pm_landscape landscape = {base->model, &plan->adjacency, unary, plan->least_pair};
+    pm_outcome ignored;
+    int status;
+    PM_TRY(first->solve(first, own->parts[0], unary, wanted, labels, outcome, run));
+    if (!(wanted & PM_WANT_LABELS) || outcome->energy <= outcome->bound) goto done;
+    if (second)
+        PM_TRY(second->solve(second, own->parts[1], unary, PM_WANT_LABELS, own->other, &ignored, run));
+    PM_TRY(combine(&landscape, second ? own->other : NULL, DRAW_REPAIR_BUDGET, labels, run));
+    if (plan->possible) PM_TRY(pm_search_cross(&landscape, plan->possible, labels, run));
+    outcome->energy = energy_of(&landscape, labels, run);
+done:
+    return status;
+}
+
+int pm_refine_plan(const pm_model *model, const pm_plan *first, const pm_plan *second, pm_plan **result,
+                   pm_run *run)
+{
+    refine_plan *plan = pm_plan_new(model, sizeof *plan);
+    if (!plan) return PM_NO_MEMORY;
+    *result = &plan->base;
+    pm_survey survey = pm_survey_costs(model);
+    plan->base.open = open_plan, plan->base.solve = solve_plan;
+    plan->parts[0] = first, plan->parts[1] = second, plan->least_pair = survey.low;
+    int status = pm_adjacency_build(&plan->adjacency, model, &plan->base.arena);
+    if (status != PM_OK || survey.high < INFINITY) return status;
+    if (!(plan->possible = PM_NEW(&plan->base.arena, int32_t, model->n))) return PM_NO_MEMORY;
+    pm_landscape landscape = {model, &plan->adjacency, model->unary, survey.low};
+    return combine(&landscape, NULL, REPAIR_BUDGET, plan->possible, run);
+}
