@@ -1,7 +1,37 @@
+"""Bounds on ln Z that always hold: mean field or Bethe below, weighted mini-bucket above."""
+
+import math
+
 from perturbmap._context import Context
+from perturbmap._core.variational import bethe_value
+from perturbmap.inference import mean_field, minibucket, sum_product
+from perturbmap.inference.bracket import Bracket
 from perturbmap.inference.results import LogPartition
+from perturbmap.inference.weights import ROUNDING
 from perturbmap.model import MRF
+
+SWEPT_VARIABLES_PER_EFFORT = 2**25
+
+
+def raise_lower(bracket: Bracket, model: MRF, field: mean_field.Fit, context: Context) -> None:
+    """Offer the mean-field bound and, on a binary submodular model, the Bethe bound (Ruozzi 2012)."""
+
+    def offer(value: float, method: str) -> None:
+        bracket.raise_lower(value - ROUNDING * (model.n_variables + abs(value)), method)
+
+    offer(field.bound, "mean_field")
+    if model.n_labels != 2:
+        return
+    with context.run() as run:
+        value = bethe_value(model._core, field.probabilities, run)
+        if value > -math.inf:
+            share = min(1, SWEPT_VARIABLES_PER_EFFORT / sum_product.ITERATIONS_PER_EFFORT / model.n_variables)
+            beliefs = sum_product.beliefs(model, context.part(effort=max(share, 0.1))).probabilities
+            offer(max(value, bethe_value(model._core, beliefs, run)), "bethe")
 
 
 def log_partition(model: MRF, context: Context) -> LogPartition:
-    raise NotImplementedError
+    bracket = Bracket()
+    bracket.reduce_upper(minibucket.fit(model, context).bound, "minibucket")
+    raise_lower(bracket, model, mean_field.fit(model, context), context)
+    return bracket.result("variational", context)

@@ -1,0 +1,96 @@
+/* Weighted mini-bucket elimination (Liu and Ihler 2011): an upper bound on ln Z for any model.
+ *
+ * A variable's bucket is split into cliques of bounded size. Each eliminates the variable by a power
+ * sum, w ln sum exp(table / w), with weights w that add up to 1, which by Hoelder's inequality can only
+ * raise the total. Shifting cost between the cliques, and changing the weights, tightens the bound. */
+#ifndef PM_MINIBUCKET_H
+#define PM_MINIBUCKET_H
+
+#include "base/model.h"
+#include "base/random.h"
+
+enum { PM_CLIQUE_AXES = 32, PM_CLIQUE_ENTRIES = 1 << 28, PM_PROPOSALS = PM_RANDOM_BLOCK / 2 };
+
+/* An edge that a clique takes in; `axis` is its far end's, or 0 if that end has one allowed label. */
+typedef struct {
+    pm_link link;
+    int32_t axis;
+} pm_term;
+
+/* A table of log potentials over allowed labels. Axis 0, the slowest, is the variable to eliminate. */
+typedef struct pm_clique {
+    struct pm_clique *children, *sibling;
+    int32_t *scope; /* the axes' variables, as places in the order, ascending */
+    pm_term *terms;
+    /* One value per labelling of the other axes: what the clique sends after a forward pass, and what its
+     * parent returns after a backward pass. */
+    float *message;
+    double *shift; /* over the shared axes; the shifts of a bucket add up to 0 */
+    double weight;
+    int32_t n_axes, n_terms, size, part;
+    uint32_t in_parent, shared; /* sets of axes: the parent's that `message` spans; those all cliques have */
+} pm_clique;
+
+typedef struct {
+    pm_clique *cliques;
+    int32_t n_cliques, shared_size;
+    double constant; /* taken out of its messages */
+} pm_bucket;
+
+typedef struct {
+    double *table, *spare, *pair, *beliefs, *entropies;
+    int32_t *near, *far;
+} pm_bucket_scratch;
+
+typedef struct {
+    const pm_model *model;
+    pm_arena arena;
+    int32_t *variables, *sizes; /* by place in the order: the variable, and how many labels it is allowed */
+    uint16_t *allowed;          /* n x n_labels, by variable: those labels */
+    int32_t *places;
+    pm_bucket *buckets;
+    int64_t n_entries, n_message_entries, n_shift_entries, n_splits, largest, most_beliefs, most_cliques;
+
+    /* Buckets run in phases, one after another. A phase has independent tasks, each a run of `schedule`. */
+    int32_t *schedule, *task_start, *phase_start, n_phases;
+    int64_t *phase_entries;
+    pm_bucket_scratch *scratch;
+    int n_scratch;
+    bool ready; /* the messages are those of a whole forward pass */
+} pm_minibuckets;
+
+/* How far to move the shifts (1 is Newton's step) and the weights. */
+typedef struct {
+    double shift, weight;
+} pm_steps;
+
+/* Lays out the cliques, without their tables; `self` starts zeroed, and its arena needs freeing either way.
+ * `order` lists the variables. An edge belongs to the lesser of its ends' `parts` (NULL: one part), and no
+ * clique mixes parts. A clique has at most `limit` entries, unless a single edge needs more. */
+int pm_minibuckets_plan(pm_minibuckets *self, const pm_model *model, const int32_t *order,
+                        const int32_t *parts, int64_t limit, pm_run *run);
+
+/* A backward pass (except at the first call), then a forward pass that matches the cliques' beliefs.
+ * Gives a bound, which usually falls from call to call, or PM_INFEASIBLE. */
+int pm_minibuckets_pass(pm_minibuckets *self, pm_steps steps, double *bound, pm_run *run);
+
+/* The messages define a distribution q: variables in reverse order, each in proportion to its bucket's
+ * product. Its weights w = exp(-E) / q have mean Z, and none exceeds the bound of the last pass.
+ * Writes ln w for `count` labellings: those `given`, or else draws, which go to `drawn` unless that is NULL.
+ * Draw m is a function of (key, m). A draw that meets a dead end has ln w = -inf. */
+int pm_minibuckets_weigh(const pm_minibuckets *self, pm_key key, int64_t count, const int32_t *given,
+                         int32_t *drawn, double *log_weights, pm_run *run);
+
+PM_DECLARE_KERNEL(void, pm_bucket_forward,
+                  (const pm_minibuckets *self, int32_t place, pm_steps steps,
+                   const pm_bucket_scratch *scratch));
+PM_DECLARE_KERNEL(void, pm_bucket_backward,
+                  (const pm_minibuckets *self, int32_t place, const pm_bucket_scratch *scratch));
+
+/* One variable of PM_PROPOSALS labellings. `state` holds, by place and lane, indices into the allowed
+ * labels. Draws them from `words` unless that is NULL. `scratch` has room for 2 n_labels values a lane. */
+PM_DECLARE_KERNEL(void, pm_bucket_propose,
+                  (const pm_minibuckets *self, int32_t place, const uint32_t *words, uint16_t *state,
+                   double *scratch, double *log_weights));
+
+#endif

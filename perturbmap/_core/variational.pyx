@@ -1,0 +1,102 @@
+"""Mean field, the Bethe value and weighted mini-buckets."""
+
+from perturbmap._core.base cimport *
+
+
+cdef extern from "variational/minibucket.h" nogil:
+    ctypedef struct pm_arena:
+        pass
+
+    ctypedef struct pm_minibuckets:
+        pm_arena arena
+        int64_t n_entries, n_message_entries, n_shift_entries, n_splits, largest
+
+    ctypedef struct pm_steps:
+        double shift, weight
+
+    void pm_arena_free(pm_arena *arena)
+    int pm_minibuckets_plan(pm_minibuckets *self, const pm_model *model, const int32_t *order,
+                            const int32_t *parts, int64_t limit, pm_run *run)
+    int pm_minibuckets_pass(pm_minibuckets *self, pm_steps steps, double *bound, pm_run *run)
+    int pm_minibuckets_weigh(const pm_minibuckets *self, pm_key key, int64_t count, const int32_t *given,
+                             int32_t *drawn, double *log_weights, pm_run *run)
+
+
+cdef extern from "variational/free_energy.h" nogil:
+    int pm_mean_field(const pm_model *model, double *beliefs, int max_sweeps, double tolerance, double *value,
+                      pm_run *run)
+    int pm_bethe_value(const pm_model *model, const double *beliefs, double *value, pm_run *run)
+
+
+cdef class MiniBuckets:
+    cdef pm_minibuckets c
+    cdef Model model
+
+    def __cinit__(self, Model model not None, order not None, parts, int64_t limit, Run run not None):
+        self.model = model
+        cdef const int32_t *variables = <const int32_t *>reading(order, INT32, model.c.n)
+        cdef const int32_t *part_of = <const int32_t *>reading(parts, INT32, model.c.n)
+        cdef int status
+        with nogil:
+            status = pm_minibuckets_plan(&self.c, &model.c, variables, part_of, limit, &run.c)
+        run.check(status)
+
+    def __dealloc__(self):
+        pm_arena_free(&self.c.arena)
+
+    @property
+    def n_entries(self):
+        return self.c.n_entries
+
+    @property
+    def n_bytes(self):
+        return 4 * self.c.n_message_entries + 8 * self.c.n_shift_entries
+
+    @property
+    def n_splits(self):
+        return self.c.n_splits
+
+    @property
+    def largest(self):
+        return self.c.largest
+
+    def tighten(self, double shift_step, double weight_step, Run run not None):
+        cdef pm_steps steps
+        steps.shift, steps.weight = shift_step, weight_step
+        cdef double bound
+        cdef int status
+        with nogil:
+            status = pm_minibuckets_pass(&self.c, steps, &bound, &run.c)
+        run.check(status)
+        return bound
+
+    def weigh(self, bytes key, given, drawn, log_weights not None, Run run not None):
+        cdef int64_t count = len(log_weights)
+        cdef pm_key words = as_key(key)
+        cdef const int32_t *inputs = self.model.labels(given, count)
+        cdef int32_t *outputs = <int32_t *>writing(drawn, INT32, count * self.model.c.n)
+        cdef double *weights = <double *>writing(log_weights, FLOAT64, count)
+        cdef int status
+        with nogil:
+            status = pm_minibuckets_weigh(&self.c, words, count, inputs, outputs, weights, &run.c)
+        run.check(status)
+
+
+def mean_field(Model model not None, beliefs not None, int max_sweeps, double tolerance, Run run not None):
+    cdef double *q = <double *>writing(beliefs, FLOAT64, <int64_t>model.c.n * model.c.n_labels)
+    cdef double value
+    cdef int status
+    with nogil:
+        status = pm_mean_field(&model.c, q, max_sweeps, tolerance, &value, &run.c)
+    run.check(status)
+    return value
+
+
+def bethe_value(Model model not None, beliefs not None, Run run not None):
+    cdef const double *q = <const double *>reading(beliefs, FLOAT64, 2 * <int64_t>model.c.n)
+    cdef double value
+    cdef int status
+    with nogil:
+        status = pm_bethe_value(&model.c, q, &value, &run.c)
+    run.check(status)
+    return value

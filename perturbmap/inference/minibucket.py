@@ -1,0 +1,111 @@
+"""Weighted mini-bucket (Liu and Ihler 2011): an upper bound on ln Z, and a distribution close to the model's."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from perturbmap._context import Context
+from perturbmap._core.base import Run
+from perturbmap._core.variational import MiniBuckets
+from perturbmap._types import Floats, Labels
+from perturbmap.inference.layouts import Family, families
+from perturbmap.inference.weights import log_mean
+from perturbmap.model import MRF
+
+ENTRIES_PER_EFFORT = 2**26
+ENTRIES_PER_VARIABLE = 160  # on large models, where this gives more
+MAX_ENTRIES = 2**29
+MAX_CLIQUE = 2**21
+CLIQUE_OVERHEAD = 70  # the fixed cost of a clique, in entries
+PASSES = 3
+MAX_PASSES = 100
+TRIAL_SHARE = 1 / 16
+CLOSE_ENOUGH = 0.05
+BATCH = 32
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """A distribution q whose weights w = exp(-E) / q have mean Z and never exceed exp(ceiling)."""
+
+    model: MRF
+    buckets: MiniBuckets
+    ceiling: float
+    bound: float  # the least upper bound on ln Z seen, which may be below the ceiling
+
+    def draw(self, count: int, context: Context, labels: Labels | None = None) -> Floats:
+        """ln w of independent draws from q, which go into `labels` (count, *shape) if that is given."""
+        log_weights = np.empty(count)
+        with context.run(count, "draw") as run:
+            self.buckets.weigh(context.key(), None, labels, log_weights, run)
+        return log_weights
+
+    def weigh(self, labels: Labels, context: Context) -> Floats:
+        """ln w of (count, *shape) labellings."""
+        log_weights = np.empty(len(labels))
+        with context.run() as run:
+            self.buckets.weigh(context.key(), labels, None, log_weights, run)
+        return log_weights
+
+
+def entry_budget(model: MRF, effort: float) -> float:
+    return min(effort * max(ENTRIES_PER_EFFORT, ENTRIES_PER_VARIABLE * model.n_variables), MAX_ENTRIES)
+
+
+def least_entries(model: MRF) -> float:
+    """The entries of the narrowest layout, which has a clique for each edge."""
+    allowed = (model.unary < math.inf).reshape(-1, model.n_labels) @ np.ones(model.n_labels, np.float32)
+    return float(allowed[model.edges].prod(axis=1, dtype=np.float64).sum())
+
+
+def _widest(model: MRF, family: Family, budget: float, run: Run) -> MiniBuckets:
+    n_free = 1 + np.count_nonzero(model.unary < math.inf) - model.n_variables
+    size = min(MAX_CLIQUE, budget / 4, 8 * budget * min(1, model.n_labels / n_free))
+    while True:
+        buckets = MiniBuckets(model._core, *family(max(2, int(size))), run)
+        if buckets.n_entries <= budget or size < model.n_labels**2:
+            return buckets
+        size = min(size, buckets.largest) / max(1.5, buckets.n_entries / budget / 2)
+        del buckets
+
+
+def _tighten(model: MRF, buckets: MiniBuckets, budget: float, context: Context) -> Envelope:
+    cost = buckets.n_entries + CLIQUE_OVERHEAD * (model.n_variables + 2 * buckets.n_splits)
+    n_passes = min(max(PASSES, round(PASSES * budget / cost)), MAX_PASSES) if buckets.n_splits else 1
+    shift_step, weight_step = 0.9, 2.0
+    with context.run(n_passes, "pass") as run:
+        best = last = buckets.tighten(1.0, 0.0, run)
+        run.advance(1)
+        for done in range(1, n_passes):
+            # A change of weights unsettles the shifts, so the last pass only matches.
+            bound = buckets.tighten(shift_step, weight_step * (done < n_passes - 1), run)
+            run.advance(1)
+            if bound > last:
+                shift_step, weight_step = max(0.8 * shift_step, 0.4), weight_step / 2
+            settled = abs(bound - last) < CLOSE_ENOUGH / 20
+            best, last = min(best, bound), bound
+            if settled:
+                break
+    return Envelope(model, buckets, last, best)
+
+
+def fit(model: MRF, context: Context) -> Envelope:
+    """The tightest envelope that the effort buys. Raises InfeasibleError if it finds that Z is 0.
+
+    Every layout gets a short trial, and the best the whole budget, unless it is already all but exact.
+    """
+    budget = entry_budget(model, context.effort)
+
+    def attempt(family: Family, entries: float) -> Envelope:
+        with context.run() as run:
+            return _tighten(model, _widest(model, family, entries, run), entries, context)
+
+    candidates, trial_budget = families(model), budget * TRIAL_SHARE
+    if trial_budget < 4 * model.n_edges * model.n_labels**2 and model.unary.size > 2**14:
+        return attempt(candidates[0], budget)
+    trials = ((attempt(family, trial_budget), family) for family in candidates)
+    trial, family = min(trials, key=lambda pair: pair[0].bound)
+    if not trial.buckets.n_splits or trial.bound - log_mean(trial.draw(BATCH, context)) < CLOSE_ENOUGH:
+        return trial
+    return min(trial, attempt(family, budget), key=lambda envelope: envelope.bound)
