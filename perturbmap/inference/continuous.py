@@ -45,7 +45,7 @@ class _Base:
         if not all(callable(getattr(distribution, name, None)) for name in ("rvs", "logpdf")):
             raise TypeError(f"base must have rvs and logpdf, but {type(distribution).__name__} does not")
         self.distribution = distribution
-        # A univariate family with a vector of parameters has independent coordinates, and wants them in `size`.
+        # A univariate family with a vector of parameters has a coordinate for each, and wants them in size.
         parameters = [*getattr(distribution, "args", ()), *getattr(distribution, "kwds", {}).values()]
         self.coordinates = (
             np.broadcast_shapes(*map(np.shape, parameters)) if hasattr(distribution, "dist") else ()
@@ -83,7 +83,8 @@ class _Integrand:
             values = _validate.float_copy("log_f(x)", self.log_f(points[inside]))
             if values.shape not in ((inside.sum(),), (inside.sum(), 1)) and (values.ndim or inside.sum() > 1):
                 raise ValueError(
-                    f"log_f gave shape {values.shape} for x of shape {points[inside].shape}, but it must give one value per row"
+                    f"log_f gave shape {values.shape} for x of shape {points[inside].shape}, "
+                    "but it must give one value per row"
                 )
             _validate.refuse("log_f(x)", values, ~(values < math.inf), "it must be a number or -inf")
             logs[1, inside] = values.ravel()
@@ -106,7 +107,7 @@ def _first_particles(f: _Integrand, count: int, rng: np.random.Generator) -> Flo
 def _move(
     f: _Integrand, points: Floats, logs: Floats, beta: float, n_moves: int, rng: np.random.Generator
 ) -> None:
-    """Metropolis steps along differences of particles (ter Braak 2006), which suit any scale and cross modes."""
+    """Metropolis steps along differences of particles (ter Braak 2006), which suit any scale."""
     count, d = points.shape
     for _ in range(n_moves):
         first, second = points[rng.integers(count, size=(2, count))]

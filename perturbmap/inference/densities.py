@@ -28,7 +28,7 @@ class Frame:
 
     @classmethod
     def local(cls, particles: Floats) -> "Frame":
-        """The shape of one mode, from steps between near particles, which the gaps between modes leave alone."""
+        """The shape of one mode, from steps between near particles, which seldom cross to another."""
         frame = cls.overall(particles)
         probes = particles[:: 1 + len(particles) // 200]
         n_near = max(1, len(particles) // 8)
@@ -39,10 +39,10 @@ class Frame:
         return frame
 
     def inward(self, points: Floats) -> Floats:
-        return (points - self.origin) @ self.inverse
+        return np.asarray((points - self.origin) @ self.inverse)
 
     def outward(self, coordinates: Floats) -> Floats:
-        return coordinates @ self.axes + self.origin
+        return np.asarray(coordinates @ self.axes + self.origin)
 
 
 def squared_distances(first: Floats, second: Floats) -> Floats:
@@ -75,7 +75,8 @@ class Kernels:
             self.frame.inward(points) / self.width, 1 + len(points) * len(self.centres) // PAIRS_AT_ONCE
         )
         logs = np.concatenate([self._log_mean_kernel(piece) for piece in pieces])
-        return logs - points.shape[1] * math.log(self.width * math.sqrt(2 * math.pi)) - self.frame.log_volume
+        log_mass: float = points.shape[1] * math.log(self.width * math.sqrt(2 * math.pi))
+        return logs - log_mass - self.frame.log_volume
 
 
 def _keys_of(cells: Floats) -> NDArray[np.void]:
@@ -109,7 +110,7 @@ class Histogram:
             hits += counts[at] * (occupied[at] == keys)
         log_cell = points.shape[1] * math.log(self.width) + self.frame.log_volume
         with np.errstate(divide="ignore"):
-            return np.log(hits / self.cells[..., 0].size) - log_cell
+            return np.asarray(np.log(hits / self.cells[..., 0].size) - log_cell)
 
 
 class Student:
@@ -128,4 +129,4 @@ class Student:
         d, nu = points.shape[1], self.DEGREES
         constant = math.lgamma((nu + d) / 2) - math.lgamma(nu / 2) - d / 2 * math.log(nu * math.pi)
         decay: Floats = (nu + d) / 2 * np.log1p((self.frame.inward(points) ** 2).sum(axis=1) / nu)
-        return constant - self.frame.log_volume - decay
+        return float(constant) - self.frame.log_volume - decay

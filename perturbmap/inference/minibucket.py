@@ -1,4 +1,4 @@
-"""Weighted mini-bucket (Liu and Ihler 2011): an upper bound on ln Z, and a distribution close to the model's."""
+"""Weighted mini-bucket (Liu and Ihler 2011): an upper bound on ln Z, and a sampler close to the model."""
 
 import math
 from dataclasses import dataclass

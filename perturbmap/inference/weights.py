@@ -37,7 +37,7 @@ def resample(log_weights: Floats, uniform: float) -> Indices:
     """Systematic resampling: each index appears in proportion to its weight, on average over `uniform`."""
     edges = np.cumsum(np.exp(log_weights - log_weights.max()))
     points = (np.arange(len(edges)) + uniform) * (edges[-1] / len(edges))
-    return np.searchsorted(edges, np.minimum(points, np.nextafter(edges[-1], 0)), side="right")
+    return np.asarray(np.searchsorted(edges, np.minimum(points, np.nextafter(edges[-1], 0)), side="right"))
 
 
 def bound_below(log_weights: Floats, failure_probability: float) -> float:
