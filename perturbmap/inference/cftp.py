@@ -7,7 +7,7 @@ import numpy as np
 from perturbmap._context import Context
 from perturbmap._core.base import Run
 from perturbmap._errors import InfeasibleError, NotApplicableError
-from perturbmap._types import Floats, Indices, Labels
+from perturbmap._types import Floats, Labels
 from perturbmap.inference.chains import LANES, Sampler, budget, unpack
 from perturbmap.inference.results import Samples
 from perturbmap.model import MRF
@@ -52,7 +52,7 @@ def _check_submodular(model: MRF, costs: Floats) -> None:
         )
 
 
-def _merge_tied(model: MRF, costs: Floats) -> tuple[MRF, Indices]:
+def _merge_tied(model: MRF, costs: Floats) -> tuple[MRF, Labels]:
     """The model on the classes of variables that constraints tie together, and each variable's class.
 
     No single-site move could change a tied variable. In the result every forced label is in the unary

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from perturbmap._context import serial_run
+from perturbmap._context import KEY_BYTES, serial_run
 from perturbmap._core.base import Run
 from perturbmap._core.chains import LANES, Kernel
 from perturbmap._types import Floats, Labels
@@ -74,6 +74,11 @@ class Sampler:
         record = np.empty((gaps * (len(steps) + 1), len(state) * LANES))
         self.kernel.anneal(state, steps, key, first_batch, reverse, record if gaps else None, run)
         return record
+
+    def gaps(self, state: State, run: Run) -> Floats:
+        """-E(x) - ln q(x) of every chain: -inf where x is forbidden."""
+        gaps: Floats = self.sweep(state, [], bytes(KEY_BYTES), run, gaps=True)[0]
+        return gaps
 
 
 def advance(model: MRF, labels: Labels, n_sweeps: int, key: bytes, run: Run) -> Labels:

@@ -1,0 +1,110 @@
+"""Sums of conditional probabilities over chains, and the marginals and errors that they give."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perturbmap._core.chains import FEW_GROUPS
+from perturbmap._types import Floats
+from perturbmap.inference.chains import LANES, Sampler
+from perturbmap.inference.results import Marginals
+from perturbmap.model import MRF
+
+Singles = NDArray[np.float32]
+
+MOST_PARTS = 8
+ROOMY_CELLS = 2**26
+ROWS_AT_ONCE = 2**14
+FITTING_ROUNDS = 3
+
+
+def _shapes(sampler: Sampler, edges: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    model = sampler.model
+    rows = model.n_variables * (1 if sampler.kernel.binary else model.n_labels)
+    groups = LANES if rows * LANES <= ROOMY_CELLS else FEW_GROUPS
+    return (rows, groups), (model.n_edges * edges, model.n_labels, model.n_labels)
+
+
+def most_parts(sampler: Sampler, edges: bool) -> int:
+    """How many batches may be tallied side by side: a power of two."""
+    fitting = ROOMY_CELLS // sum(map(math.prod, _shapes(sampler, edges)))
+    return min(1 << max(fitting.bit_length() - 1, 0), MOST_PARTS)
+
+
+@dataclass
+class Tally:
+    """Weighted sums, apart for each part of the work and for each independent group of lanes."""
+
+    sums: Singles  # (n_parts, variables x labels, n_groups); label 1 alone in the binary form
+    totals: Floats  # (n_parts, n_groups)
+    pairs: Singles | None  # (n_parts, n_edges, K, K)
+
+    @classmethod
+    def empty(cls, sampler: Sampler, n_parts: int, edges: bool) -> "Tally":
+        sums, pairs = (np.zeros((n_parts, *shape), np.float32) for shape in _shapes(sampler, edges))
+        return cls(sums, np.zeros((n_parts, sums.shape[-1])), pairs if edges else None)
+
+    def records(self, weights: Singles, n_sweeps: int) -> tuple[Singles, Singles | None]:
+        """The arrays that some sweeps with these weights for the lanes are about to add to."""
+        self.totals += n_sweeps * weights.reshape(len(weights), -1, self.totals.shape[1]).sum(1, np.float64)
+        return self.sums, self.pairs
+
+    def add(self, other: "Tally") -> None:
+        self.sums += other.sums
+        self.totals += other.totals
+        if self.pairs is not None and other.pairs is not None:
+            self.pairs += other.pairs
+
+    def shares(self) -> tuple[Floats, Floats]:
+        """Each row's weighted mean, and its standard error from the disagreement of the groups."""
+        totals = self.totals.sum(axis=0)
+        n_rows, n_groups = self.sums.shape[1:]
+        means, errors, ones = np.empty(n_rows), np.empty(n_rows), np.ones(n_groups)
+        for first in range(0, n_rows, ROWS_AT_ONCE):
+            rows = slice(first, first + ROWS_AT_ONCE)
+            sums = self.sums[:, rows].sum(axis=0, dtype=np.float64)
+            means[rows] = np.einsum("rg,g->r", sums, ones) / totals.sum()
+            sums -= np.multiply.outer(means[rows], totals)
+            errors[rows] = np.sqrt(np.einsum("rg,rg->r", sums, sums) * (n_groups / (n_groups - 1)))
+        errors /= totals.sum()
+        return means, errors
+
+    def marginals(self, model: MRF) -> Marginals:
+        means, errors = self.shares()
+        if len(means) < model.unary.size:
+            means, errors = np.stack([1 - means, means], axis=1).clip(0, 1), np.repeat(errors, 2)
+        allowed = model.unary < math.inf
+        probabilities, errors = means.reshape(allowed.shape), errors.reshape(allowed.shape)
+        probabilities *= allowed
+        errors *= allowed
+        probabilities /= np.einsum("...k->...", probabilities)[..., None]
+        pairs = None if self.pairs is None else _fitted(self.pairs.sum(0, np.float64), probabilities, model)
+        return Marginals.of(probabilities, "gibbs", standard_error=errors, edge_probabilities=pairs)
+
+
+def joined(parts: Iterable[Tally]) -> Tally:
+    first, *rest = tallies = list(parts)
+    if not rest:
+        return first
+    pairs = [tally.pairs for tally in tallies if tally.pairs is not None]
+    return Tally(
+        np.concatenate([tally.sums for tally in tallies]),
+        np.concatenate([tally.totals for tally in tallies]),
+        np.concatenate(pairs) if pairs else None,
+    )
+
+
+def _fitted(counts: Floats, probabilities: Floats, model: MRF) -> Floats:
+    """Counts of pairs as probabilities, scaled towards the less noisy marginals of their two ends."""
+    rows, columns = probabilities.reshape(-1, model.n_labels)[model.edges.T] + 1e-30
+    by_column = np.ones(columns.shape)
+    for _ in range(FITTING_ROUNDS):
+        by_row = rows / (np.einsum("eab,eb->ea", counts, by_column) + 1e-60)
+        by_column = columns / (np.einsum("eab,ea->eb", counts, by_row) + 1e-60)
+    counts *= by_row[:, :, None]
+    counts *= by_column[:, None, :]
+    counts /= np.einsum("eab->e", counts)[:, None, None]
+    return counts
