@@ -4,7 +4,9 @@ from perturbmap import learn, plot, tricks, vision
 from perturbmap._errors import InfeasibleError, NotApplicableError, TooLargeError
 from perturbmap.inference.bounds import lower_bound, upper_bound
 from perturbmap.inference.choose import log_partition, marginals, sample
+from perturbmap.inference.clamped import clamped_upper_bound, subset_lower_bound
 from perturbmap.inference.continuous import integrate
+from perturbmap.inference.maximiser import ExpectedMaximum, entropy_bound, expected_maximum
 from perturbmap.inference.results import Bound, LogPartition, Marginals, Samples
 from perturbmap.io import read, write
 from perturbmap.model import MRF, Linear, Potts, Quadratic, contrast_weights, unary_from_probabilities
@@ -18,6 +20,7 @@ __all__ = [
     "MRF",
     "Bound",
     "Draws",
+    "ExpectedMaximum",
     "InfeasibleError",
     "Linear",
     "LogPartition",
@@ -28,7 +31,10 @@ __all__ = [
     "Samples",
     "Solution",
     "TooLargeError",
+    "clamped_upper_bound",
     "contrast_weights",
+    "entropy_bound",
+    "expected_maximum",
     "integrate",
     "learn",
     "log_partition",
@@ -39,6 +45,7 @@ __all__ = [
     "read",
     "sample",
     "solve",
+    "subset_lower_bound",
     "tricks",
     "unary_from_probabilities",
     "upper_bound",

@@ -19,28 +19,31 @@ PM_REINTERPRET(pm_bits_float, float, uint32_t)
 PM_REINTERPRET(pm_double_bits, uint64_t, double)
 PM_REINTERPRET(pm_bits_double, double, uint64_t)
 
-/* Writes x as 2^exponent * (1 + r), with 1 + r within a factor sqrt(2) of 1, and gives r. */
-PM_INLINE float pm_log_reduce(float x, int32_t *exponent)
+/* A logarithm in two halves. Run as separate loops, each is short enough for the processor to overlap
+ * many iterations. With x = 2^k (1 + r) and 1 + r within a factor sqrt(2) of 1: */
+typedef struct {
+    float ratio; /* r / (2 + r) */
+    float whole; /* k ln 2 */
+} pm_log_half;
+
+/* `excess` stands in for x - 1 when k is 0, where the caller may know it to more digits. */
+PM_INLINE pm_log_half pm_log_begin(float x, bool has_excess, float excess)
 {
     uint32_t shifted = pm_float_bits(x) - 0x3f3504f3u;
-    *exponent = (int32_t)shifted >> 23;
-    return pm_bits_float((shifted & 0x007fffffu) + 0x3f3504f3u) - 1;
+    int32_t exponent = (int32_t)shifted >> 23;
+    float r = pm_bits_float((shifted & 0x007fffffu) + 0x3f3504f3u) - 1;
+    if (has_excess) r = exponent == 0 ? excess : r;
+    return (pm_log_half){r / (2 + r), (float)exponent * (float)PM_LN2};
 }
 
-PM_INLINE float pm_log_reduced(float r, int32_t exponent)
+PM_INLINE float pm_log_end(pm_log_half half)
 {
-    float s = r / (2 + r), z = s * s;
-    return s * (2 + z * (0.66666776f + z * (0.39977541f + z * 0.29871728f))) +
-           (float)exponent * (float)PM_LN2;
+    float s = half.ratio, z = s * s;
+    return s * (2 + z * (0.66666776f + z * (0.39977541f + z * 0.29871728f))) + half.whole;
 }
 
 /* For normal positive x; relative error under 3e-7. */
-PM_INLINE float pm_logf(float x)
-{
-    int32_t exponent;
-    float r = pm_log_reduce(x, &exponent);
-    return pm_log_reduced(r, exponent);
-}
+PM_INLINE float pm_logf(float x) { return pm_log_end(pm_log_begin(x, false, 0)); }
 
 /* For x <= 88, and exactly 0 below -87 (so for -inf); relative error under 3e-7. */
 PM_INLINE float pm_expf(float x)

@@ -12,6 +12,13 @@
 enum { PM_BASELINE, PM_AVX2, PM_AVX512 };
 enum { PM_LANES = 16 };
 
+/* Before a loop over a constant number of lanes. gcc would unroll it first and then fail to vectorise. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define PM_LANE_LOOP _Pragma("GCC unroll 1")
+#else
+#define PM_LANE_LOOP
+#endif
+
 /* The widest path that this build, processor and operating system all support. */
 int pm_best_isa(void);
 

@@ -19,13 +19,14 @@ PM_DECLARE_KERNEL(void, pm_random_words,
 /* Uniform on the open interval (0, 1). */
 PM_INLINE double pm_uniform(uint32_t word) { return ((int32_t)word + (0x1p31 + 0.5)) * 0x1p-32; }
 
-/* Exponential with rate 1. One bit picks the tail, so both keep 31 bits of resolution in float32. */
-PM_INLINE float pm_exponential(uint32_t word)
+/* Half of the logarithm of a uniform. One bit picks the tail, so both keep 31 bits of resolution. */
+PM_INLINE pm_log_half pm_log_uniform_begin(uint32_t word)
 {
     float tail = ((float)(int32_t)(word & 0x7fffffffu) + 0.5f) * 0x1p-32f;
-    int32_t exponent;
-    float r = pm_log_reduce((int32_t)word < 0 ? 1 - tail : tail, &exponent);
-    return -pm_log_reduced(exponent == 0 ? -tail : r, exponent);
+    return pm_log_begin((int32_t)word < 0 ? 1 - tail : tail, true, -tail);
 }
+
+/* Exponential with rate 1. */
+PM_INLINE float pm_exponential(uint32_t word) { return -pm_log_end(pm_log_uniform_begin(word)); }
 
 #endif

@@ -63,26 +63,36 @@ static int solve(const pm_plan *plan, void *opened, const double *unary, int wan
     pm_cut_problem problem = {.capacities = &self->capacities,
                               .costs = space->costs ? space->costs : unary,
                               .start = self->flow,
-                              .sweeps = self->sweeps};
+                              .sweeps = self->sweeps,
+                              .sweeps_known = true};
     int status = pm_cut_solve(&space->cut, &problem, outcome, run);
     outcome->energy += self->terms.constant, outcome->bound += self->terms.constant;
     if (wanted & PM_WANT_LABELS) write_labels(&space->cut, labels);
     return status;
 }
 
+/* Diffuses the unperturbed model, and finds on a pilot draw how many sweeps pay. */
 static int warm_up(pm_binary_plan_data *self, pm_run *run)
 {
     pm_arena scratch = {0};
     pm_cut cut;
-    pm_cut_problem problem = {.capacities = &self->capacities, .costs = self->terms.costs};
-    int64_t violations;
-    int status;
+    pm_cut_problem plain = {.capacities = &self->capacities, .costs = self->terms.costs, .start = self->flow},
+                   pilot = plain;
+    pilot.noise = &PM_PILOT_NOISE, pilot.model = self->base.model;
+    pm_outcome outcome = {INFINITY, 0};
+    int status, warmth = 0;
     PM_TRY(pm_cut_init(&cut, &self->network, &scratch));
-    cut.flow = self->flow;
-    self->sweeps = (int)TUNE(10, 8);
-    if (self->network.n_bands) {
-        PM_TRY(pm_cut_load(&cut, &problem, run));
-        PM_TRY(pm_cut_diffuse(&cut, &self->capacities, (int)TUNE(11, 256), &violations, run));
+    for (self->sweeps = (int)TUNE(10, 6);; self->sweeps *= 2) {
+        /* Flow has as far to go without noise as with it, and what goes now is saved in every draw. */
+        if (warmth < TUNE(16, 2) * self->sweeps) {
+            warmth = PM_MAX((int)TUNE(11, 128), (int)TUNE(17, 8) * self->sweeps);
+            PM_TRY(pm_cut_load(&cut, &plain, run));
+            PM_TRY(pm_cut_diffuse(&cut, &self->capacities, warmth, NULL, run));
+            memcpy(self->flow, cut.flow, (size_t)self->network.n_flows * sizeof *cut.flow);
+        }
+        PM_TRY(pm_cut_load(&cut, &pilot, run));
+        PM_TRY(pm_cut_attempt(&cut, &pilot, self->sweeps, &outcome, run));
+        if (outcome.energy < INFINITY || TUNE(7, 0)) break;
     }
 done:
     pm_arena_free(&scratch);
@@ -102,7 +112,11 @@ int pm_binary_plan(const pm_model *model, pm_plan **plan, int64_t *bad_slot, pm_
     /* Flows of up to 2^16 nats round away no more than 1e-11 nats a node. */
     double unit = PM_MIN(pm_choose_unit(&self->network, &self->capacities, self->terms.costs, 1.5), 4.0);
     PM_TRY(pm_capacities_round(&self->capacities, &self->network, unit, run));
-    PM_TRY(warm_up(self, run));
+    if (self->network.n_bands) PM_TRY(warm_up(self, run));
+    if (model->edges || model->n <= TUNE(18, 400)) {
+        self->base.draw = pm_draw_by_lanes;
+        PM_TRY(pm_lanes_prepare(self, run));
+    }
 done:
     return status;
 }

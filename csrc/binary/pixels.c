@@ -36,11 +36,10 @@ static int draw_one(void *argument, int64_t index, pm_run *run)
         PM_TRY(pm_cut_init(&own->cut, &plan->network, &own->arena));
     }
     pm_cut_problem problem = {&plan->capacities,    plan->terms.costs, &draws->noise, plan->base.model,
-                              draws->first + index, plan->flow,        plan->sweeps};
+                              draws->first + index, plan->flow,        plan->sweeps,  true};
     pm_outcome outcome;
     PM_TRY(pm_cut_solve(&own->cut, &problem, &outcome, run));
-    if (draws->values) draws->values[index] = -(outcome.energy + plan->terms.constant);
-    if (draws->upper_values) draws->upper_values[index] = -(outcome.bound + plan->terms.constant);
+    pm_record_outcome(draws, index, outcome, plan->terms.constant);
     const int16_t *restrict side = own->cut.side;
     if (draws->labels)
         for (int32_t i = 0; i < n; i++) draws->labels[index * n + i] = -side[i];

@@ -7,14 +7,40 @@
 #include "draws/draws.h"
 
 typedef struct {
+    int32_t from, to;
+    int16_t gain, start;
+} pm_lane_edge;
+
+/* The problem again as an edge list, renumbered so that neighbours are near in memory and ordered so
+ * that consecutive edges share no node. */
+typedef struct {
+    pm_network network;
+    pm_capacities capacities;
+    pm_lane_edge *edges;
+    double *costs;
+    int32_t *place; /* of each of the model's variables */
+    int sweeps;
+} pm_lanes;
+
+typedef struct {
     pm_plan base;
     pm_binary_terms terms;
     pm_network network;
     pm_capacities capacities;
-    int16_t *flow; /* diffused on the unperturbed model; every draw starts from it */
+    int16_t *flow; /* diffused on the unperturbed model; every cut starts from it */
     int sweeps;
+    pm_lanes lanes; /* for graphs and small grids */
 } pm_binary_plan_data;
 
+/* The pilot's noise is fixed, so that no choice depends on the seed or on the number of draws. */
+#define PM_PILOT_NOISE ((pm_noise){.scale = 1})
+
 int pm_draw_by_pixels(const pm_plan *plan, const pm_draws *draws, pm_run *run);
+
+int pm_lanes_prepare(pm_binary_plan_data *plan, pm_run *run);
+int pm_draw_by_lanes(const pm_plan *plan, const pm_draws *draws, pm_run *run);
+/* Sets the lanes' starting flow and their sweeps. */
+PM_DECLARE_KERNEL(int, pm_lanes_pilot, (pm_binary_plan_data * plan, pm_run *run));
+PM_DECLARE_KERNEL(int, pm_lanes_draw, (const pm_binary_plan_data *plan, const pm_draws *draws, pm_run *run));
 
 #endif

@@ -1,7 +1,7 @@
 /* From 16-bit flows to the float64 excess and the bound. */
 #include "cut/rules.h"
 
-enum { CHUNK = 512 };
+enum { CHUNK = 128 };
 
 /* The true flows of a band into the nodes from `first` on; 0 where it has no edge. */
 static void band_flows(const pm_cut *cut, const pm_capacities *capacities, int32_t d, int64_t first,
@@ -66,10 +66,10 @@ double PM_ISA(pm_certify)(pm_cut *cut, const pm_cut_problem *problem, int64_t fi
             costs = shifted;
         }
         double *restrict excess = cut->excess + first;
-        int16_t *restrict side = cut->side + first;
+
         for (int64_t t = 0; t < count; t++)
             terms[t] = settle(costs[2 * t], costs[2 * t + 1], terms[t], &excess[t]);
-        for (int64_t t = 0; t < count; t++) side[t] = excess[t] < 0 ? -1 : 0;
+        set_sides(excess, count, cut->side + first);
         for (; count % PM_LANES; count++) terms[count] = 0;
         for (int64_t t = 0; t < count; t += PM_LANES)
             for (int l = 0; l < PM_LANES; l++) sums[l] += terms[t + l];

@@ -1,7 +1,7 @@
 #include "cut/rules.h"
 
 /* Sweeps run as a wavefront, several at once and each `reach` behind the last, to stay in cache. */
-enum { CACHE_BYTES = 256 << 10, LEAST_DEPTH = 4, MOST_DEPTH = 64, MOST_SWEEPS = 4096 };
+enum { CACHE_BYTES = 256 << 10, LEAST_DEPTH = 4, MOST_DEPTH = 64 };
 
 int pm_cut_init(pm_cut *cut, const pm_network *network, pm_arena *arena)
 {
@@ -23,7 +23,7 @@ typedef struct {
     const pm_capacities *capacities;
     int sweeps, depth;
     int64_t stride;
-    int64_t reached[MOST_SWEEPS / LEAST_DEPTH];
+    int64_t reached[PM_MOST_SWEEPS / LEAST_DEPTH];
 } job;
 
 static void load_block(void *argument, int64_t first, int64_t end, pm_run *run)
@@ -92,7 +92,6 @@ static int sweep_round(pm_cut *cut, const pm_capacities *capacities, int sweeps,
     const pm_network *network = cut->network;
     int64_t end = pm_round_up(network->n, PM_PLANE_ALIGN);
     memset(cut->side, 0, (size_t)end * sizeof *cut->side);
-    cut->work += sweeps * network->n_flows;
     if (network->n_flows <= 2048) {
         for (int left = sweeps; left > 0; left--) PM_KERNEL(run, pm_sweep)(cut, capacities, left, 0, end);
         return PM_OK;
@@ -113,7 +112,6 @@ int pm_cut_load(pm_cut *cut, const pm_cut_problem *problem, pm_run *run)
 {
     job self;
     self.cut = cut, self.problem = problem;
-    cut->work = 0;
     if (problem->start) memcpy(cut->flow, problem->start, (size_t)cut->network->n_flows * sizeof *cut->flow);
     return pm_for_blocks(run, cut->network->n, load_block, &self);
 }
@@ -123,7 +121,8 @@ int pm_cut_diffuse(pm_cut *cut, const pm_capacities *capacities, int sweeps, int
     int status;
     job self;
     self.cut = cut, self.capacities = capacities;
-    PM_TRY(sweep_round(cut, capacities, PM_MIN(sweeps, MOST_SWEEPS), run));
+    PM_TRY(sweep_round(cut, capacities, PM_MIN(sweeps, PM_MOST_SWEEPS), run));
+    if (!violations) goto done;
     PM_TRY(pm_for_blocks(run, cut->network->n, guess_block, &self));
     PM_TRY(pm_for_blocks(run, cut->network->n, count_block, &self));
     *violations = (int64_t)sum_of_blocks(cut);
@@ -141,7 +140,8 @@ static int finish(pm_cut *cut, const pm_cut_problem *problem, int64_t budget, pm
     self.cut = cut, self.problem = problem;
     PM_TRY(pm_for_blocks(run, network->n, certify_block, &self));
     if ((outcome->bound = sum_of_blocks(cut)) == INFINITY) return PM_INFEASIBLE;
-    pm_finisher_begin(&cut->finisher, (pm_residual){capacities, cut->excess, cut->side, cut->flow, 1});
+    pm_finisher_begin(&cut->finisher,
+                      (pm_residual){capacities, cut->excess, cut->side, cut->flow, .stride = 1});
     for (int64_t e = 0; network->edges && e < network->n_flows; e++) {
         int32_t i = network->edges[2 * e], j = network->edges[2 * e + 1];
         if (violation(cut->side[i], cut->side[j], cut->flow[e], capacities->ahead[e], capacities->back[e]))
@@ -157,22 +157,40 @@ done:
     return status;
 }
 
-int pm_cut_solve(pm_cut *cut, const pm_cut_problem *problem, pm_outcome *outcome, pm_run *run)
+int pm_cut_attempt(pm_cut *cut, const pm_cut_problem *problem, int sweeps, pm_outcome *outcome, pm_run *run)
 {
     const pm_network *network = cut->network;
-    int status, sweeps = network->n_bands ? problem->sweeps : 0;
-    int64_t violations = 0;
-    PM_TRY(pm_cut_load(cut, problem, run));
-    for (int64_t before = INT64_MAX; sweeps; before = violations, sweeps *= 3) {
-        PM_TRY(pm_cut_diffuse(cut, problem->capacities, sweeps, &violations, run));
-        if (TUNE(7, 0) || violations * TUNE(6, 200) * sqrt(sweeps) < 3.0 * sweeps * network->n_flows ||
-            sweeps * 3 > MOST_SWEEPS || violations > before)
-            break;
-    }
-    PM_TRY(finish(cut, problem, INT64_MAX, outcome, run));
+    double patience = problem->sweeps_known ? TUNE(12, 4) : TUNE(13, 1);
+    int64_t budget =
+                (int64_t)(patience * (sweeps + TUNE(15, 8)) * (double)network->n_flows) / PM_SWEEPS_PER_STEP +
+                256,
+            violations = 0;
+    if (sweeps == 0 || sweeps >= PM_MOST_SWEEPS) budget = INT64_MAX;
+    int status = PM_OK;
+    outcome->energy = INFINITY;
+    if (sweeps)
+        PM_TRY(pm_cut_diffuse(cut, problem->capacities, sweeps, problem->sweeps_known ? NULL : &violations,
+                              run));
+    if (violations <= budget / PM_STEPS_PER_VIOLATION) PM_TRY(finish(cut, problem, budget, outcome, run));
     if (TUNE(8, 0))
-        printf("   sweeps %d violations %.5f nodes %.4f work %.3f\n", sweeps, (double)violations / network->n,
-               (double)cut->finisher.n_nodes / network->n, (double)cut->finisher.work / network->n);
+        printf(" [%d v%.4f w%.2f%s]", sweeps, (double)violations / network->n,
+               (double)cut->finisher.work / network->n, outcome->energy < INFINITY ? "" : "!");
+done:
+    return status;
+}
+
+int pm_cut_solve(pm_cut *cut, const pm_cut_problem *given, pm_outcome *outcome, pm_run *run)
+{
+    pm_cut_problem problem = *given;
+    int status;
+    PM_TRY(pm_cut_load(cut, &problem, run));
+    problem.start = NULL;
+    for (int sweeps = cut->network->n_bands ? problem.sweeps : 0;; sweeps *= (int)TUNE(14, 3)) {
+        PM_TRY(pm_cut_attempt(cut, &problem, sweeps, outcome, run));
+        if (outcome->energy < INFINITY) break;
+        /* The excess has overwritten the noise. */
+        if (problem.noise) PM_TRY(pm_cut_load(cut, &problem, run));
+    }
 done:
     return status;
 }

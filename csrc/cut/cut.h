@@ -19,7 +19,6 @@ typedef struct {
     double *excess; /* n; holds a draw's noise, as two floats a node, until it is needed */
     double *block_sums;
     pm_finisher finisher;
-    int64_t work; /* counted work of the last cut, in sweeps of one edge */
 } pm_cut;
 
 /* `arena` must stay where it is, since the finish grows in it. */
@@ -34,7 +33,10 @@ typedef struct {
     int64_t draw;
     const int16_t *start; /* optional: copied to cut->flow first */
     int sweeps;           /* of the first round of diffusion; more rounds follow while they pay; 0 for none */
+    bool sweeps_known;    /* they sufficed on like problems, so the finish gets more time */
 } pm_cut_problem;
+
+enum { PM_MOST_SWEEPS = 4096 };
 
 /* Leaves the labels in cut->side: of all optimal ones, those with the fewest 1s, up to rounding.
  * The outcome's bound is that of the final flow, and its energy adds the slack that the labels leave.
@@ -46,10 +48,12 @@ int pm_cut_solve(pm_cut *cut, const pm_cut_problem *problem, pm_outcome *outcome
 int pm_cut_solve_cold(pm_cut *cut, pm_capacities *capacities, const double *costs, pm_outcome *outcome,
                       double *magnitude, pm_run *run);
 
-/* Diffusion alone, on bands, for making flows to start from: one round of `sweeps`, then the number of
- * violations left. */
+/* The steps of pm_cut_solve. Loading sets the slopes and the starting flow. */
 int pm_cut_load(pm_cut *cut, const pm_cut_problem *problem, pm_run *run);
+/* One round of diffusion on bands. Unless `violations` is NULL, it then guesses the sides and counts them. */
 int pm_cut_diffuse(pm_cut *cut, const pm_capacities *capacities, int sweeps, int64_t *violations,
                    pm_run *run);
+/* One round and the finish, which gives up, with an energy of +inf, when more sweeps would be cheaper. */
+int pm_cut_attempt(pm_cut *cut, const pm_cut_problem *problem, int sweeps, pm_outcome *outcome, pm_run *run);
 
 #endif

@@ -57,7 +57,7 @@ PM_INLINE vector add_inflow(vector excess, const group *bands, int size, int64_t
 {
     for (int d = 0; d < size; d++) {
         const int16_t *flow = bands->flow + d * bands->plane + i;
-        excess = v_add_saturating(excess, v_sub(v_load(flow), v_load(flow + bands->step[d])));
+        excess = v_add_saturating(excess, v_sub_saturating(v_load(flow), v_load(flow + bands->step[d])));
     }
     return excess;
 }

@@ -70,6 +70,7 @@ PM_INLINE int32_t record(pm_finisher *self, int32_t id)
         self->arcs = grown(self, self->arcs, self->n_arcs, end_arc, 2 * network->n_flows, &self->arc_room,
                            sizeof(arc));
     if (self->status != PM_OK) return 0;
+    if (self->residual.describe) self->residual.describe(self->residual.context, id);
     double excess = self->residual.excess[id * self->residual.stride];
     self->nodes[self->n_nodes] = (node){.excess = excess,
                                         .parent_arc = ROOT,

@@ -14,6 +14,9 @@ typedef struct {
     int16_t *side;
     int16_t *flow;
     int64_t stride;
+    /* Optional: called before a node is first read, to fill in its excess and its arcs' capacities. */
+    void (*describe)(void *context, int32_t node);
+    void *context;
 } pm_residual;
 
 typedef struct {
@@ -28,6 +31,10 @@ typedef struct {
     int status;
     int64_t work; /* steps taken since pm_finisher_begin */
 } pm_finisher;
+
+/* A step of the finish costs as much as this many sweeps of one edge, and a violation takes at least
+ * this many steps. All choices between the two are made from such counts, never from the clock. */
+enum { PM_SWEEPS_PER_STEP = 48, PM_STEPS_PER_VIOLATION = 40 };
 
 void pm_finisher_init(pm_finisher *finisher, const pm_network *network, pm_arena *arena);
 void pm_finisher_begin(pm_finisher *finisher, pm_residual residual);

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 static inline double tune_(int k, double d)
 {
-    static double v[16];
-    static int got[16];
+    static double v[32];
+    static int got[32];
     if (!got[k]) {
         char b[8];
         sprintf(b, "T%d", k);

@@ -104,7 +104,7 @@ double pm_choose_unit(const pm_network *network, const pm_capacities *capacities
     /* A node's excess matters only up to its total capacity, but slopes must not round to nothing. */
     double range = totals.count ? quantile(&totals, 0.9) : 1;
     if (slopes.count) range = PM_MIN(range, 128 * quantile(&slopes, 0.5));
-    return range / 32768 * TUNE(0, 1);
+    return range / 32768 * TUNE(0, .5);
 }
 
 typedef struct {

@@ -50,7 +50,7 @@ int pm_network_of_edges(pm_network *network, int32_t n, int64_t n_edges, const i
 
 /* Flows are diffused as 16-bit multiples of `unit`. A flow g stands for g * unit clipped to the true
  * capacities, so every g is feasible, and one at its rounded-up limit saturates the edge exactly. */
-enum { PM_FLOW_LIMIT = 16383 };
+enum { PM_FLOW_LIMIT = 32767 };
 
 typedef struct {
     const double *forward, *backward; /* by slot, in [0, inf]; one array if symmetric */

@@ -59,4 +59,10 @@ PM_INLINE double settle(double cost0, double cost1, double inflow, double *exces
     return PM_MIN(cost0, cost1);
 }
 
+/* The sign bit is the side, since a difference of equal numbers is +0. */
+PM_INLINE void set_sides(const double *restrict excess, int64_t count, int16_t *restrict side)
+{
+    for (int64_t t = 0; t < count; t++) side[t] = (int16_t)((int32_t)(pm_double_bits(excess[t]) >> 32) >> 31);
+}
+
 #endif

@@ -40,8 +40,7 @@ static int draw_one(void *argument, int64_t index, pm_run *run)
     pm_outcome outcome = {INFINITY, -INFINITY};
     PM_KERNEL(run, pm_noise_subtract)(&draws->noise, model, draws->first + index, own->scratch, own->unary);
     PM_TRY(plan->solve(plan, own->workspace, own->unary, wanted, labels, &outcome, run));
-    if (draws->values) draws->values[index] = -outcome.energy;
-    if (draws->upper_values) draws->upper_values[index] = -PM_MIN(outcome.bound, outcome.energy);
+    pm_record_outcome(draws, index, outcome, 0);
     if (draws->wins) {
         pm_enter(run);
         for (int64_t i = 0; i < model->n; i++) draws->wins[i * model->n_labels + labels[i]]++;

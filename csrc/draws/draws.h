@@ -15,6 +15,12 @@ typedef struct pm_draws {
     int32_t *labels;      /* count x n */
 } pm_draws;
 
+PM_INLINE void pm_record_outcome(const pm_draws *draws, int64_t index, pm_outcome outcome, double constant)
+{
+    if (draws->values) draws->values[index] = -(outcome.energy + constant);
+    if (draws->upper_values) draws->upper_values[index] = -(PM_MIN(outcome.bound, outcome.energy) + constant);
+}
+
 int pm_draw(const pm_plan *plan, const pm_draws *draws, pm_run *run);
 
 #endif

@@ -5,11 +5,16 @@ enum { BLOCKS = 16, WORDS = BLOCKS * PM_RANDOM_BLOCK };
 static void fill_exponentials(pm_key key, int64_t draw, int64_t first, int64_t count, float *restrict values)
 {
     uint32_t words[WORDS];
+    float whole[WORDS];
     while (count > 0) {
         int64_t skip = first % PM_RANDOM_BLOCK, part = PM_MIN(count, WORDS - skip);
         int64_t n_blocks = pm_ceil_div(skip + part, PM_RANDOM_BLOCK);
         PM_ISA(pm_random_words)(key, (uint64_t)draw, (uint64_t)first / PM_RANDOM_BLOCK, n_blocks, words);
-        for (int64_t t = 0; t < part; t++) values[t] = pm_exponential(words[skip + t]);
+        for (int64_t t = 0; t < part; t++) {
+            pm_log_half half = pm_log_uniform_begin(words[skip + t]);
+            values[t] = half.ratio, whole[t] = half.whole;
+        }
+        for (int64_t t = 0; t < part; t++) values[t] = -pm_log_end((pm_log_half){values[t], whole[t]});
         first += part, count -= part, values += part;
     }
 }
@@ -50,7 +55,15 @@ void PM_ISA(pm_noise_fill)(const pm_noise *noise, const pm_model *model, int64_t
     fill_exponentials(noise->key, draw, first * n_labels, count * n_labels, values);
     if (noise->centred) centre(model->unary + first * n_labels, n_labels, count, values);
     float shift = noise->centred ? 0 : (float)PM_EULER, scale = -noise->scale;
-    for (int64_t t = 0; t < count * n_labels; t++) values[t] = (pm_logf(values[t]) + shift) * scale;
+    for (int64_t at = 0; at < count * n_labels; at += WORDS) {
+        int64_t size = PM_MIN(count * n_labels - at, WORDS);
+        float whole[WORDS], *part = values + at;
+        for (int64_t t = 0; t < size; t++) {
+            pm_log_half half = pm_log_begin(part[t], false, 0);
+            part[t] = half.ratio, whole[t] = half.whole + shift;
+        }
+        for (int64_t t = 0; t < size; t++) part[t] = pm_log_end((pm_log_half){part[t], whole[t]}) * scale;
+    }
 }
 
 void PM_ISA(pm_noise_subtract)(const pm_noise *noise, const pm_model *model, int64_t draw,

@@ -1,0 +1,100 @@
+"""Binary models for the cut benchmarks, as the arrays that a user would start from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.spatial import Delaunay
+from skimage import color, data, transform
+
+import perturbmap as pm
+from perturbmap._types import Floats, Indices
+
+
+@dataclass(frozen=True)
+class Case:
+    unary: Floats
+    weights: Floats
+    connectivity: int | None = None
+    edges: Indices | None = None
+    n_draws: int = 64
+
+    @property
+    def n_variables(self) -> int:
+        return self.unary.size // 2
+
+    def model(self) -> pm.MRF:
+        if self.edges is not None:
+            return pm.MRF(self.unary, self.edges, weights=self.weights)
+        return pm.MRF.grid(self.unary, weights=self.weights, connectivity=self.connectivity)
+
+
+def _two_classes(
+    image: Floats, means: tuple[float, float], strength: float, connectivity: int | None = None
+) -> Case:
+    unary = (image[..., None] - np.array(means)) ** 2 / 0.08
+    return Case(unary, strength * pm.contrast_weights(image, connectivity=connectivity), connectivity)
+
+
+def photograph(
+    name: str, strength: float, connectivity: int = 4, shape: tuple[int, int] | None = None
+) -> Case:
+    pixels = getattr(data, name)()
+    image = color.rgb2gray(pixels) if pixels.ndim == 3 else pixels / 255
+    if shape is not None:
+        image = np.pad(
+            image,
+            [(0, max(0, size - had)) for size, had in zip(shape, image.shape, strict=True)],
+            "symmetric",
+        )[: shape[0], : shape[1]]
+    means = {"camera": (0.15, 0.65), "astronaut": (0.25, 0.65)}.get(
+        name, tuple(np.quantile(image, [0.2, 0.8]))
+    )
+    return _two_classes(image, means, strength, connectivity)
+
+
+def scribbled(strength: float) -> Case:
+    """Weak evidence, and hard constraints on two patches."""
+    case = photograph("coffee", strength)
+    unary = case.unary / 4
+    unary[20:40, 20:200, 1] = unary[150:170, 250:330, 0] = np.inf
+    return Case(unary, case.weights)
+
+
+def volume(side: int, connectivity: int = 6) -> Case:
+    rng = np.random.default_rng(0)
+    blobs = transform.resize(rng.normal(size=(side // 12,) * 3), (side,) * 3, order=1) > 0
+    return _two_classes(0.25 + 0.4 * blobs + rng.normal(0, 0.15, blobs.shape), (0.25, 0.65), 1, connectivity)
+
+
+def _fields(rng: np.random.Generator, *shape: int) -> Floats:
+    return rng.uniform(-1, 1, (*shape, 1)) * [1, -1]
+
+
+def glass(side: int, strength: float, n_draws: int = 64) -> Case:
+    rng = np.random.default_rng(0)
+    return Case(_fields(rng, side, side), 2 * rng.uniform(0, strength, (2, side, side)), n_draws=n_draws)
+
+
+def triangulation(n_nodes: int, strength: float, n_draws: int) -> Case:
+    rng = np.random.default_rng(0)
+    corners = Delaunay(rng.random((n_nodes, 2))).simplices
+    edges = np.unique(np.sort(corners[:, [0, 1, 1, 2, 0, 2]].reshape(-1, 2)), axis=0)
+    return Case(_fields(rng, n_nodes), rng.uniform(0, strength, len(edges)), edges=edges, n_draws=n_draws)
+
+
+CASES: dict[str, Callable[[], Case]] = {
+    **{
+        f"{name}, strength {s}": partial(photograph, name, s)
+        for name in ("camera", "astronaut")
+        for s in (2, 10, 50)
+    },
+    **{f"astronaut, 8-connected, strength {s}": partial(photograph, "astronaut", s, 8) for s in (2, 10)},
+    "coffee with scribbles, strength 10": partial(scribbled, 10),
+    "63³ volume": partial(volume, 63),
+    **{f"512x512 glass, C = {c}": partial(glass, 512, c) for c in (1, 3)},
+    **{f"10x10 glass, C = {c}": partial(glass, 10, c, 4096) for c in (1, 3)},
+    "2,000-node triangulation, weak": partial(triangulation, 2000, 1, 1024),
+    "2,000-node triangulation, strong": partial(triangulation, 2000, 3, 1024),
+}
