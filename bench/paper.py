@@ -1,4 +1,4 @@
-"""Redraws the comparisons of Balog et al. (2017) into docs/images, and tabulates the glasses of its Figure 4."""
+"""Redraws the comparisons of Balog et al. (2017) into docs/images, and tabulates the glasses of Figure 4."""
 
 import math
 from pathlib import Path
