@@ -1,5 +1,6 @@
 import math
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -57,6 +58,12 @@ def test_the_acceptance_rate_is_z_over_the_bound(alpha):
     assert rate < 0.8
 
 
+def test_ln_z_of_a_glass_by_repeated_cuts():
+    found = sequential.log_partition(paper_glass(1), Context(), "graphcut")
+    assert found.lower < 114.095
+    assert found.estimate == pytest.approx(114.095, abs=0.2)
+
+
 def test_hopeless_rejection_is_refused():
     with pytest.raises(pm.NotApplicableError, match=r"hopeless.*10\^-\d+"):
         pm.sample(glass((3, 200), 2.0), 1, "rejection", rng=0)
@@ -78,7 +85,7 @@ def test_ln_z_of_the_papers_glasses(strength, mixed):
     assert not found.exact
 
 
-@pytest.mark.parametrize("solver", [None, "exact"])
+@pytest.mark.parametrize("solver", [None, "exact", "max_product"])
 def test_weights_have_mean_z(solver):
     rng = np.random.default_rng(0)
     for _ in range(6):
@@ -102,6 +109,8 @@ def test_results_do_not_depend_on_threads_or_instruction_set(solver, monkeypatch
     expected = answers(1)
     monkeypatch.setattr(_context, "ISA", 0)
     assert answers(3) == expected
+    with ThreadPoolExecutor(2) as pool:
+        assert answers(pool) == expected
 
 
 def test_a_guide_in_use_can_be_sent_to_a_worker():
