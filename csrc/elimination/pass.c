@@ -33,14 +33,26 @@ static int axis_of(const int32_t *scope, int32_t v, int from)
     return from;
 }
 
-/* Adds a link's costs to a table over the allowed labels of v and then of the neighbour. */
-static void add_link(const pm_tree *tree, int32_t v, pm_link link, double *restrict table)
+static int poll_after(pm_pass *pass, int64_t cells, pm_run *run)
 {
+    if ((pass->unpolled += cells) < POLL_CELLS) return PM_OK;
+    pass->unpolled = 0;
+    return pm_poll(run);
+}
+
+/* Adds a link's costs to a table over the allowed labels of v and then of the neighbour. */
+static int add_link(pm_pass *pass, int32_t v, pm_link link, double *restrict table, pm_run *run)
+{
+    const pm_tree *tree = pass->tree;
     const pm_model model = *tree->model;
     int32_t w = link.neighbour, n_columns = tree->counts[w];
-    for (int32_t r = 0; r < tree->counts[v]; r++, table += n_columns)
+    int status = PM_OK;
+    for (int32_t r = 0; r < tree->counts[v] && status == PM_OK; r++, table += n_columns) {
         for (int32_t c = 0; c < n_columns; c++)
             table[c] += pm_link_cost(&model, v, link, pm_allowed(tree, v, r), pm_allowed(tree, w, c));
+        status = poll_after(pass, n_columns, run);
+    }
+    return status;
 }
 
 static int take_off(pm_pass *pass, double cost)
@@ -61,6 +73,7 @@ static int gather_costs(pm_pass *pass, int32_t p, int64_t *pair_at, bool edge_sh
     int32_t v = step->variable, n_labels = tree->counts[v];
     int64_t used = 0, sizes[PM_MAX_AXES];
     uint64_t axes = 0;
+    int status;
     double level = product->ring == PM_RING_LINEAR;
     for (int32_t r = 0; r < n_labels; r++)
         pass->costs[r] = pass->unary[(int64_t)v * tree->model->n_labels + pm_allowed(tree, v, r)];
@@ -68,7 +81,7 @@ static int gather_costs(pm_pass *pass, int32_t p, int64_t *pair_at, bool edge_sh
         pm_link link = tree->adjacency.links[k];
         if (tree->step_of[link.neighbour] < p) continue;
         if (tree->counts[link.neighbour] == 1) {
-            add_link(tree, v, link, pass->costs);
+            PM_TRY(add_link(pass, v, link, pass->costs, run));
             continue;
         }
         int a = axis_of(tree->scopes + step->scope_at, link.neighbour, 0);
@@ -82,16 +95,19 @@ static int gather_costs(pm_pass *pass, int32_t p, int64_t *pair_at, bool edge_sh
                             .shares = edge_shares ? table + tree->pair_size : NULL};
             axes |= (uint64_t)1 << a, pair_at[a] = used, used += size;
         }
-        add_link(tree, v, link, pass->pairs + pair_at[a]);
+        PM_TRY(add_link(pass, v, link, pass->pairs + pair_at[a], run));
     }
     pm_extremes found = PM_KERNEL(run, pm_normalise)(product->ring, pass->costs, n_labels);
     double *table = pass->pairs;
-    int status = take_off(pass, found.best);
+    PM_TRY(take_off(pass, found.best));
     *worst *= found.worst;
-    for (int32_t f = 0; f < product->n_factors && status == PM_OK; table += sizes[f++]) {
+    for (int32_t f = 0; f < product->n_factors; table += sizes[f++]) {
         found = PM_KERNEL(run, pm_normalise)(product->ring, table, sizes[f]);
-        status = take_off(pass, found.best), *worst *= found.worst;
+        *worst *= found.worst;
+        PM_TRY(take_off(pass, found.best));
+        PM_TRY(poll_after(pass, sizes[f], run));
     }
+done:
     return status;
 }
 
@@ -130,9 +146,7 @@ static int finish_step(pm_pass *pass, const pm_step *step, bool counted, pm_run 
 {
     int64_t cells = step->size * pass->product.n_labels;
     if (counted) pm_advance(run, cells);
-    if ((pass->unpolled += cells + CELLS_PER_STEP) < POLL_CELLS) return PM_OK;
-    pass->unpolled = 0;
-    return pm_poll(run);
+    return poll_after(pass, cells + CELLS_PER_STEP, run);
 }
 
 static int take_off_fixed(pm_pass *pass)

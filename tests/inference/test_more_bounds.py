@@ -6,8 +6,6 @@ from scipy.special import logsumexp
 from scipy.stats import entropy
 
 import perturbmap as pm
-from perturbmap.inference.clamped import clamped_upper_bound, subset_lower_bound
-from perturbmap.inference.maximiser import entropy_bound, expected_maximum
 from tests import oracles
 from tests.models import glass, paper_glass, random_model
 
@@ -32,14 +30,14 @@ def test_the_papers_glasses(strength, mixed, log_z, mean, deviation):
     model = paper_glass(strength, mixed=mixed)
     assert pm.log_partition(model, "exact").estimate == pytest.approx(log_z, abs=6e-4)
     assert pm.perturb(model, 1000, solver="exact", rng=0).values.std() == pytest.approx(deviation, rel=0.08)
-    found = expected_maximum(model, 1000, solver="exact", rng=0)
+    found = pm.expected_maximum(model, 1000, solver="exact", rng=0)
     assert abs(found.estimate - mean) < 3.5 * math.hypot(found.standard_error, 0.04) < 0.75
     assert found.variance_reduction > 1.5
 
 
 def test_control_variates_keep_the_mean_and_state_their_error():
     model = random_model(np.random.default_rng(0), 6, 3, 8, 0.2)
-    found = [expected_maximum(model, 24, solver="exact", rng=seed) for seed in range(400)]
+    found = [pm.expected_maximum(model, 24, solver="exact", rng=seed) for seed in range(400)]
     estimates = np.array([one.estimate for one in found])
     truth = pm.upper_bound(model, 100_000, solver="exact", rng=0)
     assert abs(estimates.mean() - truth.estimate) < 4 * math.hypot(estimates.std() / 20, truth.standard_error)
@@ -53,7 +51,7 @@ def test_the_subset_bound_sums_over_the_subset_and_maximises_over_the_rest():
         labels, energies = oracles.enumerate_model(model)
         cases = labels[:, subset] @ 3 ** np.arange(size)
         expected = logsumexp([-energies[cases == case].min() for case in np.unique(cases)])
-        found = subset_lower_bound(model, subset, solver="exact")
+        found = pm.subset_lower_bound(model, subset, solver="exact")
         assert found.bound == pytest.approx(expected, abs=1e-12)
         assert found.bound <= oracles.log_z(model) + 1e-12
 
@@ -63,7 +61,7 @@ def test_clamping_tightens_the_upper_bound_down_to_ln_z():
     estimates = []
     for count in (0, 1, 6):
         mask.flat[[1, 4, 0, 2, 3, 5][:count]] = True
-        found = clamped_upper_bound(model, mask, 20_000 >> count, solver="exact", rng=0)
+        found = pm.clamped_upper_bound(model, mask, 20_000 >> count, solver="exact", rng=0)
         assert found.bound >= oracles.log_z(model) - 1e-12
         estimates.append(found.estimate)
     assert estimates[0] == pytest.approx(pm.upper_bound(model, 20_000, solver="exact", rng=0).estimate)
@@ -77,10 +75,10 @@ def test_the_clamped_bound_covers_where_it_is_tight():
     tables[0, 3] = math.inf
     model = pm.MRF(np.zeros((5, 4)), [[0, leaf] for leaf in range(1, 5)], tables)
     found = [
-        clamped_upper_bound(model, [0], 3, solver="exact", confidence_level=0.7, rng=s) for s in range(200)
+        pm.clamped_upper_bound(model, [0], 3, solver="exact", confidence_level=0.7, rng=s) for s in range(200)
     ]
     assert 0 < np.mean([one.bound < oracles.log_z(model) for one in found]) <= 0.3
-    many = clamped_upper_bound(model, [0], 5000, alpha=0.1, solver="exact", rng=0)
+    many = pm.clamped_upper_bound(model, [0], 5000, alpha=0.1, solver="exact", rng=0)
     assert abs(many.estimate - oracles.log_z(model)) < 4 * many.standard_error < 0.2
 
 
@@ -89,7 +87,7 @@ def test_the_entropy_bound_obeys_its_identity():
     draws = pm.perturb(model, 100_000, solver="exact", keep_labels=True, rng=0)
     q = np.bincount(draws.labels.reshape(-1, 6) @ 2 ** np.arange(5, -1, -1), minlength=64) / 100_000
     gap = draws.values.mean() - oracles.log_z(model) + entropy(q, np.exp(-oracles.enumerate_model(model)[1]))
-    found = entropy_bound(model, 10_000, solver="exact", rng=1)
+    found = pm.entropy_bound(model, 10_000, solver="exact", rng=1)
     assert found.estimate == pytest.approx(entropy(q) + gap, abs=0.07)
     assert entropy(q) < found.estimate < found.bound < found.estimate + 0.1
 
@@ -97,12 +95,12 @@ def test_the_entropy_bound_obeys_its_identity():
 def test_the_entropy_bound_is_tight_and_covers_without_edges():
     model = pm.MRF([[0, 1, 2], [0, math.inf, 0.5], [math.inf, 0, math.inf], [3, 0, 0]], [])
     truth = pm.marginals(model, "exact").entropy.sum()
-    found = [entropy_bound(model, 20, solver="exact", rng=seed) for seed in range(150)]
+    found = [pm.entropy_bound(model, 20, solver="exact", rng=seed) for seed in range(150)]
     assert np.mean([one.bound < truth for one in found]) <= 0.05
     assert np.mean([one.estimate for one in found]) == pytest.approx(truth, abs=0.06)
 
 
-@pytest.mark.parametrize("bound", [subset_lower_bound, clamped_upper_bound])
+@pytest.mark.parametrize("bound", [pm.subset_lower_bound, pm.clamped_upper_bound])
 @pytest.mark.parametrize(
     ("variables", "message"),
     [([0, 25], r"variables\[1\] is 25"), ([[0, 1]], "flat indices"), ([True], "mask"), (range(25), "limit")],
@@ -112,7 +110,7 @@ def test_bad_variables_are_named(bound, variables, message):
         bound(glass((5, 5), 1.0), variables)
 
 
-@pytest.mark.parametrize("bound", [subset_lower_bound, clamped_upper_bound])
+@pytest.mark.parametrize("bound", [pm.subset_lower_bound, pm.clamped_upper_bound])
 def test_conflicting_constraints_are_refused(bound):
     model = pm.MRF(np.zeros((3, 2)), [[0, 1], [1, 2]], weights=math.inf).clamp([0, -1, 1])
     with pytest.raises(pm.InfeasibleError):
