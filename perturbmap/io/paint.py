@@ -17,7 +17,7 @@ MAX_INKS = 64
 
 _FAINTEST = 32  # a smaller difference from the backdrop is not paint
 _SAME_INK, _SAME_PLAIN_INK = 40, 12  # distances between colours
-_SAME_HUE = math.cos(math.radians(15))
+_SAME_HUE, _DOUBTFUL_HUE = 15, 33  # degrees
 _STRONGEST_ARTEFACT = 75
 _LEAST_PATCH = 9  # pixels
 _MOST_INKS_IN_STROKE = 8
@@ -49,6 +49,10 @@ def is_flat(codes: NDArray[np.generic]) -> Mask:
     return flat
 
 
+def hex_code(colour: Floats) -> str:
+    return "#" + bytes(np.rint(colour).astype(np.uint8)).hex()
+
+
 def _codes(colours: NDArray[np.generic]) -> NDArray[np.int32]:
     red, green, blue = (colours[..., c].astype(np.int32) for c in range(3))
     return red << 16 | green << 8 | blue
@@ -62,11 +66,12 @@ def _off_blend(colours: Floats, start: Floats, end: Floats, least: float = 0.0) 
     return distance
 
 
-def _same_hue(colours: Floats, ink: Floats) -> Mask:
+def _same_hue(colours: Floats, ink: Floats, degrees: float = _SAME_HUE) -> Mask:
     """JPEG darkens and bleaches a stroke, and so does a photograph beneath it, but its hue survives."""
     tints, tint = colours - colours.mean(axis=-1, keepdims=True), ink - ink.mean()
     lengths, length = np.linalg.norm(tints, axis=-1), np.linalg.norm(tint)
-    same: Mask = (tints @ tint > _SAME_HUE * lengths * length) & (np.minimum(lengths, length) > _FAINTEST)
+    aligned = tints @ tint > math.cos(math.radians(degrees)) * lengths * length
+    same: Mask = aligned & (np.minimum(lengths, length) > _FAINTEST)
     return same
 
 
@@ -171,6 +176,29 @@ def _is_lossy(strength: NDArray[np.int16]) -> bool:
     return bool(np.count_nonzero(crests) > max(0.03 * np.count_nonzero(faint), _LEAST_PATCH))
 
 
+def _real_inks(inks: list[_Ink], marks: Labels, leading: set[int], *, distorted: bool) -> Mask:
+    """Which inks are more than a thin rim on another's strokes. Refuses those that could be either."""
+    marked = marks > 0
+    sizes, cores = (
+        np.bincount(marks[at], minlength=len(inks) + 1)[1:] for at in (marked, marked & is_flat(marks))
+    )
+    real: Mask = np.logical_or(
+        cores > sizes / 8, [ink.plain or k in leading for k, ink in enumerate(inks, 1)]
+    )
+    for ink in itertools.compress(inks, ~real & (sizes > sizes[real].min(initial=marks.size) / 2)):
+        raise UnclearPaintError(f"{hex_code(ink.colour)} could be a thin stroke or the rim of another")
+    for first, second in itertools.combinations(itertools.compress(inks, real), 2):
+        if (
+            distorted
+            and not (first.plain and second.plain)
+            and _same_hue(first.colour, second.colour, _DOUBTFUL_HUE)
+        ):
+            raise UnclearPaintError(
+                f"{hex_code(first.colour)} and {hex_code(second.colour)} could be one blurred colour"
+            )
+    return real
+
+
 def find_strokes(
     colours: Colours, backdrop: Colours, opacity: NDArray[np.int16] | None = None
 ) -> tuple[Labels, list[Floats]]:
@@ -211,12 +239,6 @@ def find_strokes(
         marks[at] = np.where(covered | (gap <= _SAME_INK / 2), numbers[nearest], 0)
     if np.mean(painted & (marks == 0)) > 0.3:
         raise UnclearPaintError("much of it is neither plain paint nor blank")
-    # A colour that only ever forms a thin rim on another's stroke is an artefact.
-    sizes, cores = (
-        np.bincount(x, minlength=len(inks) + 1) for x in (marks[painted], marks[painted & is_flat(marks)])
-    )
-    real = np.array(
-        [ink.plain or k in leading or cores[k] > sizes[k] / 8 for k, ink in enumerate(inks, 1)], bool
-    )
+    real = _real_inks(inks, marks, leading, distorted=lossy or any(backdrop.strides))
     renumbered = np.array([0, *(np.cumsum(real) * real)], np.int32)
     return renumbered[marks], [ink.colour for ink in itertools.compress(inks, real)]

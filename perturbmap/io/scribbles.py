@@ -8,7 +8,7 @@ import numpy as np
 
 from perturbmap._types import Labels
 from perturbmap.io.images import Picture, Pixels
-from perturbmap.io.paint import Colours, UnclearPaintError, difference, find_strokes, is_flat
+from perturbmap.io.paint import Colours, UnclearPaintError, difference, find_strokes, hex_code, is_flat
 from perturbmap.model.limits import MAX_LABELS
 
 SCRIBBLE_FORMATS = ("auto", "numbers", "trimap", "colours")
@@ -16,7 +16,9 @@ SCRIBBLE_FORMATS = ("auto", "numbers", "trimap", "colours")
 _DARK = 63  # grey values up to this are class numbers, since nobody could see them as paint
 _TRIMAP_GREYS = np.array([0, 64, 128, 255])
 _NEARLY = 10  # how far compression may move a plain colour
-_ADVICE = "paint opaque colours on a transparent, black or white layer, or on a copy of the image"
+_ADVICE = (
+    "use a hard, opaque brush on a transparent, black or white layer or a copy of the image, saved as PNG"
+)
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,6 @@ def _eight_bit(pixels: Pixels) -> Colours:
     if pixels.dtype.kind in "bf" and top <= 1:
         return np.rint(pixels * 255.0).astype(np.int16)
     return (pixels if top <= 255 else np.rint(pixels / 257)).clip(0, 255).astype(np.int16)
-
-
-def _hex(colour: Pixels) -> str:
-    return "#" + bytes(np.rint(colour).astype(np.uint8)).hex()
 
 
 def _from_numbers(name: str, numbers: Pixels) -> Scribbles:
@@ -145,7 +143,7 @@ def _from_colours(picture: Picture, photograph: Picture, opacity: Colours | None
 
     order = sorted(range(len(inks)), key=rank)
     renumbered = np.array([0, *(np.argsort(order) + 1)], np.int32)[marks]
-    classes = [ScribbleClass(label, _hex(inks[i]), _hex(inks[i])) for label, i in enumerate(order)]
+    classes = [ScribbleClass(label, hex_code(inks[i]), hex_code(inks[i])) for label, i in enumerate(order)]
     return Scribbles(renumbered, classes, "colours")
 
 

@@ -177,6 +177,7 @@ def test_an_ambiguous_trimap_asks_and_obeys(read):
         (PHOTO[::-1], "cannot find the scribbles"),
         (data.coffee()[:200, :220], "cannot find the scribbles"),
         (painted(PHOTO, opacity=0.5), "shows through"),
+        (painted(PHOTO, "airbrush", [RED, (255, 127, 39)]), "one blurred colour"),
         (painted((250, 250, 0)), "no part of it is transparent"),
         (np.array([255, 0, 1, 2], np.uint8)[marks(3)], "write 0 for unmarked"),
         (PHOTO[:50], "is 220x50, but photo is 220x200"),

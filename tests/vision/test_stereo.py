@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import perturbmap as pm
 
@@ -16,7 +17,10 @@ LEFT[10:30, 25:45] = RIGHT[10:30, 18:38] = TEXTURES[1, :20, :20]
     ids=["colour", "grey", "other exposure"],
 )
 def test_a_square_before_a_wall(left, right):
-    assert np.mean(pm.solve(pm.vision.stereo(left, right, 10)).labels != TRUTH) < 0.02
+    wrong = pm.solve(pm.vision.stereo(left, right, 10)).labels != TRUTH
+    # Wall and square look alike, so nothing places the outline exactly. The occluded strip must be wall.
+    assert not wrong[ndimage.morphological_gradient(TRUTH, 7) == 0].any()
+    assert not wrong[:, 20:24].any()
 
 
 def test_the_occluded_strip_is_uncertain():
