@@ -71,6 +71,6 @@ clean:
 
 build/%/allocator.so: $(SOURCES) $(wildcard perturbmap/*.py perturbmap/*/*.py tests/c/allocator.*) | .venv/core
 	$(PIP) 'setuptools>=77' 'Cython>=3.1'
-	CC=gcc LDFLAGS=$(WRAP) PERTURBMAP_CFLAGS="-O1 -g1 $(FLAGS_$*)" \
+	CC=gcc LDFLAGS=$(WRAP) PERTURBMAP_CFLAGS="-O1 -g1 -march=native $(FLAGS_$*)" \
 		$(BIN)/python setup.py --quiet build --build-lib build/$* --build-temp build/$*-objects
 	gcc -shared -fPIC $(WRAP) tests/c/allocator.c -o $@

@@ -32,7 +32,8 @@ class BuildCore(build_ext):
     def build_extensions(self) -> None:
         msvc = self.compiler.compiler_type == "msvc"
         flags, paths = (MSVC_FLAGS, MSVC_PATHS) if msvc else (UNIX_FLAGS, UNIX_PATHS)
-        if sysconfig.get_platform().endswith(("x86_64", "amd64")):
+        # A build for this machine alone has nothing to choose at run time, and takes a third of the time.
+        if sysconfig.get_platform().endswith(("x86_64", "amd64")) and "-march=native" not in EXTRA_FLAGS:
             flags = [*flags, "-DPM_X86_PATHS"]
         else:
             paths = {}
