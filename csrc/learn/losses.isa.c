@@ -1,0 +1,245 @@
+/* Losses of single-variable changes, a block of cases at a time. */
+#include "base/elementary.h"
+#include "learn/learn.h"
+
+enum { B = PM_CASE_BLOCK, QUAD = 4 };
+
+PM_INLINE double dot(const double *a, const double *b, int64_t length)
+{
+    double lanes[PM_LANES] = {0};
+    for (int64_t s = 0; s < length; s += PM_LANES)
+        for (int l = 0; l < PM_LANES; l++) lanes[l] += a[s + l] * b[s + l];
+    for (int l = 0; l < 8; l++) lanes[l] += lanes[l + 8];
+    for (int l = 0; l < 4; l++) lanes[l] += lanes[l + 4];
+    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
+}
+
+double PM_ISA(pm_triple_product)(const double *a, const double *b, const double *c, int64_t length)
+{
+    double lanes[PM_LANES] = {0}, sum = 0;
+    int64_t s = 0;
+    for (; s + PM_LANES <= length; s += PM_LANES)
+        for (int l = 0; l < PM_LANES; l++) lanes[l] += a[s + l] * b[s + l] * c[s + l];
+    for (; s < length; s++) sum += a[s] * b[s] * c[s];
+    for (int l = 0; l < PM_LANES; l++) sum += lanes[l];
+    return sum;
+}
+
+/* ln(1 + sum_a exp(-change_a)) */
+static double pseudolikelihood(double *restrict changes, int32_t n_rows, const double *restrict repeats,
+                               int width)
+{
+    double least[B], total[B], losses[B];
+    for (int s = 0; s < width; s++) least[s] = 0;
+    for (int64_t a = 0; a < n_rows; a++)
+        for (int s = 0; s < width; s++) least[s] = PM_MIN(least[s], changes[a * B + s]);
+    if (n_rows == 1) { /* one of the two exponentials is 1 */
+        for (int s = 0; s < width; s++) {
+            double small = pm_exp(-fabs(changes[s]));
+            total[s] = 1 + small;
+            changes[s] = changes[s] < 0 ? 1 : small;
+        }
+    } else {
+        for (int s = 0; s < width; s++) total[s] = pm_exp(least[s]);
+        for (int64_t a = 0; a < n_rows; a++)
+            for (int s = 0; s < width; s++)
+                total[s] += changes[a * B + s] = pm_exp(least[s] - changes[a * B + s]);
+    }
+    for (int s = 0; s < width; s++) {
+        losses[s] = pm_log(total[s]) - least[s];
+        total[s] = -repeats[s] / total[s];
+    }
+    for (int64_t a = 0; a < n_rows; a++)
+        for (int s = 0; s < width; s++) changes[a * B + s] *= total[s];
+    return dot(losses, repeats, width);
+}
+
+/* sum_a sigmoid(-change_a)^2 */
+static double ratio_matching(double *restrict changes, int32_t n_rows, const double *restrict repeats,
+                             int width)
+{
+    double losses[B] = {0};
+    for (int64_t a = 0; a < n_rows; a++)
+        for (int s = 0; s < width; s++) {
+            double change = changes[a * B + s], small = pm_exp(-fabs(change)), share = 1 / (1 + small);
+            double away = (change < 0 ? 1 : small) * share;
+            losses[s] += away * away;
+            changes[a * B + s] = -2 * repeats[s] * away * small * share * share;
+        }
+    return dot(losses, repeats, width);
+}
+
+/* Gives the loss of the first `width` cases, a multiple of PM_LANES, and turns each change of energy
+ * into the loss's derivative by it. */
+PM_INLINE double block_loss(int loss, double *changes, int32_t n_rows, const double *repeats, int width)
+{
+    return (loss == PM_PSEUDOLIKELIHOOD ? pseudolikelihood : ratio_matching)(changes, n_rows, repeats, width);
+}
+
+/* Adds the lower triangle of the covariance of the terms' changes under each case's conditional law. */
+static void add_hessian(const pm_design *design, const double *repeats, const double *terms,
+                        const double *slopes, double *restrict means, double *restrict scaled,
+                        double *hessian)
+{
+    int64_t plane = (int64_t)design->n_others * B;
+    for (int64_t t = 0; t < design->n_terms; t++) {
+        double *mean = means + t * B, share[B];
+        for (int64_t k = 0; k < plane; k++) scaled[k] = -slopes[k] * terms[t * plane + k];
+        for (int s = 0; s < B; s++) mean[s] = 0;
+        for (int64_t k = 0; k < plane; k += B)
+            for (int s = 0; s < B; s++) mean[s] += scaled[k + s];
+        for (int s = 0; s < B; s++) share[s] = mean[s] / PM_MAX(repeats[s], 1);
+        for (int64_t u = 0; u <= t; u++)
+            hessian[t * design->n_terms + u] +=
+                dot(scaled, terms + u * plane, plane) - dot(share, means + u * B, B);
+    }
+}
+
+int PM_ISA(pm_design_sums)(const pm_design *design, int64_t first, int64_t end, const double *theta, int loss,
+                           bool curved, double *sums, pm_run *run)
+{
+    pm_arena arena = {0};
+    int status;
+    int64_t plane = (int64_t)design->n_others * B, n_terms = design->n_terms;
+    double *restrict changes = PM_NEW(&arena, double, 2 * plane + n_terms * B);
+    pm_sum value = {0, 0};
+    PM_TRY(pm_arena_status(&arena));
+    for (int64_t b = first; b < end; b++) {
+        const double *repeats = design->values + b * pm_design_block_size(design),
+                     *terms = repeats + B + plane;
+        memcpy(changes, repeats + B, plane * sizeof *changes);
+        for (int64_t t = 0; t < n_terms; t++)
+            for (int64_t k = 0; k < plane; k++) changes[k] += theta[t] * terms[t * plane + k];
+        pm_sum_add(&value, block_loss(loss, changes, design->n_others, repeats, B));
+        for (int64_t t = 0; t < n_terms; t++) sums[1 + t] += dot(changes, terms + t * plane, plane);
+        if (curved)
+            add_hessian(design, repeats, terms, changes, changes + 2 * plane, changes + plane,
+                        sums + 1 + n_terms);
+        if (b % 8 == 0) PM_TRY(pm_poll(run));
+    }
+    sums[0] = pm_sum_value(value);
+done:
+    pm_arena_free(&arena);
+    return status;
+}
+
+/* One variable's costs: a row of `stride` for its unary, then one for each link and neighbour's label. */
+typedef struct {
+    double *costs, *slopes;
+    double *own;     /* B x stride: each case's cost of each label, then the loss's derivative by it */
+    double *changes; /* (K - 1) x B */
+    int32_t *rows;   /* B x (degree + 1): the rows that each case uses */
+    int64_t stride;
+} neighbourhood;
+
+/* Where the cost of `own` beside `other` lies in the tables. */
+PM_INLINE int64_t table_entry(pm_link link, int64_t n_labels, int64_t own, int64_t other)
+{
+    return link.slot * n_labels * n_labels +
+           (link.is_first ? own * n_labels + other : other * n_labels + own);
+}
+
+static double free_block(const pm_free_costs *free, const neighbourhood *self, const pm_case *cases,
+                         int count)
+{
+    const pm_model *graph = free->cases->graph;
+    const pm_adjacency *adjacency = &free->cases->adjacency;
+    int32_t i = cases->variable, n_labels = graph->n_labels, own[B];
+    const pm_link *links = adjacency->links + adjacency->start[i];
+    int64_t n_rows = adjacency->start[i + 1] - adjacency->start[i] + 1, stride = self->stride;
+    double repeats[B] = {0};
+    for (int s = 0; s < count; s++) {
+        const int32_t *labels = free->cases->labels + (int64_t)cases[s].example * graph->n;
+        int32_t *restrict rows = self->rows + s * n_rows;
+        double *restrict costs = self->own + s * stride;
+        own[s] = labels[i], repeats[s] = cases[s].repeats;
+        rows[0] = 0;
+        /* Each link's first row stands for a void, and stays zero. */
+        for (int32_t j = 1; j < n_rows; j++)
+            rows[j] = 2 + (j - 1) * (n_labels + 1) + labels[links[j - 1].neighbour];
+        for (int64_t k = 0; k < stride; k += QUAD) {
+            double even[QUAD] = {0}, odd[QUAD] = {0};
+            int64_t j = 0;
+            for (; j + 1 < n_rows; j += 2) {
+                const double *a = self->costs + rows[j] * stride + k,
+                             *b = self->costs + rows[j + 1] * stride + k;
+                for (int l = 0; l < QUAD; l++) even[l] += a[l], odd[l] += b[l];
+            }
+            if (j < n_rows)
+                for (int l = 0; l < QUAD; l++) even[l] += self->costs[rows[j] * stride + k + l];
+            for (int l = 0; l < QUAD; l++) costs[k + l] = even[l] + odd[l];
+        }
+        for (int64_t a = 0; a < n_labels - 1; a++)
+            self->changes[a * B + s] = costs[a + (a >= own[s])] - costs[own[s]];
+    }
+    double value =
+        block_loss(free->loss, self->changes, n_labels - 1, repeats, (int)pm_round_up(count, PM_LANES));
+    for (int s = 0; s < count; s++) {
+        double *slopes = self->own + s * stride, total = 0;
+        for (int64_t a = 0; a < n_labels - 1; a++)
+            total += slopes[a + (a >= own[s])] = self->changes[a * B + s];
+        slopes[own[s]] = -total;
+    }
+    for (int s = 0; s < count; s++)
+        for (int64_t k = 0; k < stride; k += QUAD) {
+            double slopes[QUAD];
+            memcpy(slopes, self->own + s * stride + k, sizeof slopes);
+            for (int64_t j = 0; j < n_rows; j++) {
+                double *row = self->slopes + self->rows[s * n_rows + j] * stride + k;
+                for (int l = 0; l < QUAD; l++) row[l] += slopes[l];
+            }
+        }
+    return value;
+}
+
+static int free_variable(const pm_free_costs *free, const neighbourhood *self, int32_t i, pm_run *run)
+{
+    const pm_cases *cases = free->cases;
+    const pm_link *links = cases->adjacency.links + cases->adjacency.start[i];
+    int64_t degree = cases->adjacency.start[i + 1] - cases->adjacency.start[i];
+    int64_t n_labels = cases->graph->n_labels, stride = self->stride;
+    memset(self->slopes, 0, (1 + degree * (n_labels + 1)) * stride * sizeof *self->slopes);
+    for (int64_t k = 0; k < n_labels; k++)
+        self->costs[k] = free->unary[i * n_labels + k] + cases->graph->unary[i * n_labels + k];
+    for (int64_t j = 0; j < degree; j++)
+        for (int64_t other = 0; other < n_labels; other++)
+            for (int64_t k = 0; k < n_labels; k++)
+                self->costs[(2 + j * (n_labels + 1) + other) * stride + k] =
+                    free->tables[table_entry(links[j], n_labels, k, other)];
+
+    pm_sum value = {0, 0};
+    for (int64_t c = cases->start[i]; c < cases->start[i + 1]; c += B) {
+        pm_sum_add(&value, free_block(free, self, cases->cases + c, (int)PM_MIN(B, cases->start[i + 1] - c)));
+        if (pm_poll(run) != PM_OK) return PM_STOPPED;
+    }
+    free->values[i] = pm_sum_value(value);
+    memcpy(free->unary_slopes + i * n_labels, self->slopes, n_labels * sizeof *self->slopes);
+    for (int64_t j = 0; j < degree; j++) {
+        double *half = free->table_slopes + links[j].is_first * cases->graph->n_slots * n_labels * n_labels;
+        for (int64_t other = 0; other < n_labels; other++)
+            for (int64_t k = 0; k < n_labels; k++)
+                half[table_entry(links[j], n_labels, k, other)] =
+                    self->slopes[(2 + j * (n_labels + 1) + other) * stride + k];
+    }
+    return PM_OK;
+}
+
+int PM_ISA(pm_free_sums)(const pm_free_costs *costs, int32_t first, int32_t end, pm_run *run)
+{
+    const int64_t *start = costs->cases->adjacency.start;
+    int64_t degree = 0, n_labels = costs->cases->graph->n_labels, stride = pm_round_up(n_labels, QUAD);
+    for (int32_t i = first; i < end; i++) degree = PM_MAX(degree, start[i + 1] - start[i]);
+    int64_t n_rows = 1 + degree * (n_labels + 1);
+    if (n_rows > INT32_MAX) return PM_TOO_LARGE;
+    pm_arena arena = {0};
+    neighbourhood self = {.stride = stride};
+    self.costs = PM_NEW(&arena, double, n_rows *stride);
+    self.slopes = PM_NEW(&arena, double, n_rows *stride);
+    self.own = PM_NEW(&arena, double, B *stride);
+    self.changes = PM_NEW(&arena, double, B *n_labels);
+    self.rows = PM_NEW(&arena, int32_t, B *(degree + 1));
+    int status = pm_arena_status(&arena);
+    for (int32_t i = first; i < end && status == PM_OK; i++) status = free_variable(costs, &self, i, run);
+    pm_arena_free(&arena);
+    return status;
+}

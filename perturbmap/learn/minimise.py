@@ -1,0 +1,104 @@
+"""Minimising a deterministic objective, and telling whether it has one finite minimum."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from perturbmap._core.base import Run
+from perturbmap._types import Floats, Mask
+from perturbmap.learn.results import Estimate
+
+Objective: TypeAlias = Callable[[Floats], tuple[float, Floats]]
+# Directions, as columns, along which the curvature is 1; and which of them have none at all.
+Whitening: TypeAlias = tuple[Floats, Mask]
+
+# In nats over all the data, where 1/2 is one standard error.
+_NEAR, _SETTLED = 1e-5, 1e-2
+_MOST_STEPS, _MOST_RESTARTS = 2000, 8
+
+
+def _rescaled(basis: Floats, hessian: Floats, least: float) -> Whitening:
+    values, vectors = np.linalg.eigh(hessian)
+    flat = np.abs(values) < least
+    return basis @ vectors / np.sqrt(np.where(flat, 1, np.abs(values))), flat
+
+
+def whitening(hessian: Floats) -> Whitening:
+    diagonal = np.diagonal(hessian)
+    scale = 1 / np.sqrt(np.where(diagonal > 1e-280, diagonal, 1))
+    return _rescaled(np.diag(scale), scale[:, None] * hessian * scale, 1e-11)
+
+
+def refined(objective: Objective, theta: Floats, basis: Floats) -> Whitening:
+    """For an objective with no Hessian of its own, given a basis that is roughly right."""
+    step, gradient = 1e-3, objective(theta)[1]
+    hessian = np.array([objective(theta + step * column)[1] - gradient for column in basis.T]) @ basis / step
+    return _rescaled(basis, (hessian + hessian.T) / 2, 1e-6)
+
+
+def _descend(
+    objective: Objective, start: Floats, basis: Floats | None, bounded: bool, run: Run
+) -> tuple[list[float], list[Floats], float]:
+    """Each step's value and place (only the last place if `bounded`), and the slope that is left."""
+    from scipy.optimize import minimize
+
+    def place(z: Floats) -> Floats:
+        return start + (z if basis is None else basis @ z)
+
+    def whitened(z: Floats) -> tuple[float, Floats]:
+        value, gradient = objective(place(z))
+        return value, gradient if basis is None else gradient @ basis
+
+    values: list[float] = []
+    path: list[Floats] = []
+
+    def record(intermediate_result: Any) -> None:
+        values.append(float(intermediate_result.fun))
+        path[max(len(path) - bounded, 0) :] = [place(intermediate_result.x)]
+        run.advance(1)
+        least = max(1e-6 if bounded else 1e-10, 1e-14 * abs(values[-1]))
+        if len(values) > 2 and values[-3] - values[-1] < least:
+            raise StopIteration
+
+    origin = np.zeros(len(start) if basis is None else basis.shape[1])
+    if not origin.size:
+        return values, path, 0.0
+    options: Any = {"maxiter": _MOST_STEPS, "gtol": 1e-4 if bounded else 1e-5}
+    if basis is None:
+        options.update(ftol=0, gtol=1e-4 if bounded else 0)
+        found = minimize(whitened, origin, jac=True, method="L-BFGS-B", callback=record, options=options)
+    else:
+        found = minimize(whitened, origin, jac=True, method="BFGS", callback=record, options=options)
+    return values, path, float(np.abs(whitened(found.x)[1]).max())
+
+
+def minimise(
+    objective: Objective, start: Floats, whiten: Callable[[Floats], Whitening] | None, bounded: bool, run: Run
+) -> Estimate:
+    """Without `whiten` the curvature should be about 1 already. `bounded` promises a finite minimum."""
+    values, path, unfixed, slope = [objective(start)[0]], [start], None, 0.0
+    # The curvature can change by any factor on the way, when a few costs are huge or there is no minimum.
+    for restart in range(_MOST_RESTARTS if whiten else 1):
+        basis, flat = whiten(path[-1]) if whiten else (None, np.zeros(0, bool))
+        kept = None if basis is None else basis[:, ~flat]
+        more, places, slope = _descend(objective, path[-1], kept, bounded and not whiten, run)
+        gain = values[-1] - min(more, default=values[-1])
+        if basis is not None and (restart == 0 or (unfixed is not None and flat.sum() < len(unfixed))):
+            unfixed = basis.T[flat] if flat.any() else None
+        values += more
+        path += places
+        if gain < _NEAR / 100:
+            break
+    estimate, excess = Estimate(path[-1], values, unfixed), np.array(values) - values[-1]
+    if not bounded and excess[0] > _NEAR:
+        # Near a minimum, four times the last stretch costs 16 times as much. On a slope that only
+        # flattens out, that stretch was long, and the cost explodes.
+        before = int(np.count_nonzero(excess > _NEAR)) - 1
+        stretch = path[-1] - path[before]
+        if objective(path[-1] - 4 * stretch)[0] - values[-1] > 1000 * excess[before]:
+            stop = int(np.argmax(excess < _SETTLED))
+            return Estimate(path[stop], values[: stop + 1], unfixed, stretch[None])
+    if slope > 0.1:
+        estimate.failure = f"the optimiser stopped short of the minimum after {len(values) - 1} steps"
+    return estimate
