@@ -5,13 +5,17 @@
 #include "base/random.h"
 #include "search/search.h"
 
-enum { MOST_REPLICAS = 16, THRESHOLDS = 4096, SAMPLES = 255, WORK_BETWEEN_POLLS = 1 << 20 };
+enum { MOST_REPLICAS = 8, THRESHOLDS = 4096, SAMPLES = 255, WALK = 64, WORK_BETWEEN_POLLS = 1 << 20 };
 /* Work is counted in labels tried and costs updated. */
-#define USUAL_WORK 2e8
-#define MOST_SWEEPS 2e4
+#define USUAL_WORK 8e7
+#define MOST_SWEEPS 1e4
 #define LEAST_SWEEPS 100.0
 /* A large model is annealed only if its gap is this share of what changing every label would cost. */
 #define FRUSTRATED 3e-3
+#define FIRST_COOLING 0.3 /* of a replica's work */
+#define COLDEST 0.2       /* of a cooling's first temperature */
+#define CYCLE_SWEEPS 30.0
+#define CYCLE_CHANGE 0.2 /* the share of labels that a cycle's temperature is tuned to change */
 
 typedef struct {
     const pm_landscape *landscape;
@@ -22,81 +26,136 @@ typedef struct {
     float thresholds[THRESHOLDS];
 } job;
 
-/* Adds to each neighbour's costs what they gain as variable i goes from label `from` (or none, -1) to `to`.
- */
-static void shift_fields(const job *self, int32_t i, int32_t from, int32_t to, double *fields)
+typedef struct {
+    const job *job;
+    int32_t *labels;
+    double *fields; /* each label's cost, given the labels of the neighbours */
+    uint32_t words[PM_RANDOM_BLOCK];
+    uint64_t stream, n_words;
+    double spent, next_poll;
+} walker;
+
+PM_INLINE double softened(const job *self, double cost) { return PM_MIN(cost, self->penalty); }
+
+/* Gives variable i a new label. Its old one may be -1, for none. */
+static void relabel(walker *self, int32_t i, int32_t to)
 {
-    const pm_model *model = self->landscape->model;
-    const pm_adjacency *adjacency = self->landscape->adjacency;
+    const job *job = self->job;
+    const pm_model *model = job->landscape->model;
+    const pm_adjacency *adjacency = job->landscape->adjacency;
+    int32_t from = self->labels[i];
     for (int64_t k = adjacency->start[i]; k < adjacency->start[i + 1]; k++) {
         pm_link link = adjacency->links[k];
-        double *field = fields + (int64_t)link.neighbour * model->n_labels;
-        for (int32_t b = 0, count = pm_label_count(model, link.neighbour); b < count; b++) {
-            double gained = pm_link_cost(model, i, link, to, b);
-            double lost = from < 0 ? 0 : pm_link_cost(model, i, link, from, b);
-            field[b] += PM_MIN(gained, self->penalty) - PM_MIN(lost, self->penalty);
+        double *field = self->fields + (int64_t)link.neighbour * model->n_labels;
+        int32_t count = pm_label_count(model, link.neighbour), length;
+        double weight = model->weights[link.slot];
+        self->spent += count + 2;
+        if (model->kind == PM_TABLE && from >= 0 && weight < INFINITY) {
+            const double *table = pm_table(model, link.slot, link.is_first ? link.neighbour : i, &length);
+            int64_t along = link.is_first ? 1 : length, across = link.is_first ? length : 1;
+            const double *gained = table + to * across, *lost = table + from * across;
+            for (int64_t b = 0; b < count; b++)
+                field[b] +=
+                    softened(job, weight * gained[b * along]) - softened(job, weight * lost[b * along]);
+            continue;
         }
+        for (int32_t b = 0; b < count; b++)
+            field[b] += softened(job, pm_link_cost(model, i, link, to, b)) -
+                        (from < 0 ? 0 : softened(job, pm_link_cost(model, i, link, from, b)));
     }
+    self->labels[i] = to;
 }
 
-/* Each label's cost, given the labels of the neighbours. */
-static int fill_fields(const job *self, const int32_t *labels, double *fields, pm_run *run)
+static int poll_if_due(walker *self, pm_run *run)
 {
-    const pm_model *model = self->landscape->model;
-    memcpy(fields, self->landscape->unary, (size_t)model->n * (size_t)model->n_labels * sizeof *fields);
-    for (int32_t i = 0; i < model->n; i++) {
-        shift_fields(self, i, -1, labels[i], fields);
-        if (i % 256 == 0 && pm_poll(run) != PM_OK) return PM_STOPPED;
+    if (self->spent < self->next_poll) return PM_OK;
+    self->next_poll = self->spent + WORK_BETWEEN_POLLS;
+    return pm_poll(run);
+}
+
+static int move_to(walker *self, const int32_t *labels, pm_run *run)
+{
+    for (int32_t i = 0; i < self->job->landscape->model->n; i++) {
+        if (self->labels[i] != labels[i]) relabel(self, i, labels[i]);
+        if (poll_if_due(self, run) != PM_OK) return PM_STOPPED;
     }
     return PM_OK;
 }
 
+static uint32_t next_word(walker *self, const pm_run *run)
+{
+    if (self->n_words % PM_RANDOM_BLOCK == 0)
+        PM_KERNEL(run, pm_random_words)((pm_key){{0}}, self->stream, self->n_words / PM_RANDOM_BLOCK, 1,
+                                        self->words);
+    return self->words[self->n_words++ % PM_RANDOM_BLOCK];
+}
+
+/* Offers each variable each of its labels, by the Metropolis rule. */
+static int sweep(walker *self, double temperature, pm_run *run)
+{
+    const pm_model *model = self->job->landscape->model;
+    const float *thresholds = self->job->thresholds;
+    for (int32_t first = 0; first < model->n; first += WALK) {
+        /* A fresh walk through the table of thresholds costs far less than fresh thresholds. */
+        uint32_t at = next_word(self, run), stride = at >> 16 | 1;
+        for (int32_t i = first; i < PM_MIN(first + WALK, model->n); i++) {
+            const double *field = self->fields + (int64_t)i * model->n_labels;
+            int32_t old = self->labels[i], label = old, count = pm_label_count(model, i);
+            for (int32_t t = 1; t < count; t++) {
+                int32_t a = old + t - (old + t < count ? 0 : count);
+                if (field[a] - field[label] < temperature * thresholds[(at += stride) % THRESHOLDS])
+                    label = a;
+            }
+            if (label != old) relabel(self, i, label);
+        }
+        self->spent += PM_MIN(WALK, model->n - first) * model->n_labels;
+        if (poll_if_due(self, run) != PM_OK) return PM_STOPPED;
+    }
+    return PM_OK;
+}
+
+static int cool(walker *self, double hottest, double work, pm_run *run)
+{
+    int status = PM_OK;
+    for (double end = self->spent + work; self->spent < end;)
+        PM_TRY(sweep(self, hottest * (COLDEST + (1 - COLDEST) * (end - self->spent) / work), run));
+    for (int t = 0; t < 2; t++) PM_TRY(sweep(self, 0, run));
+done:
+    return status;
+}
+
+/* One long cooling, then short ones from its result. Those change only patches, of which the good ones
+ * are kept (thermal cycling; Moebius et al. 1997). */
 static int anneal_replica(void *argument, int64_t index, pm_run *run)
 {
-    const job *self = argument;
-    const pm_model *model = self->landscape->model;
-    const int64_t *start = self->landscape->adjacency->start;
-    int32_t *labels = self->replicas + index * model->n;
+    const job *job = argument;
+    const pm_landscape *landscape = job->landscape;
+    int64_t n = landscape->model->n, size = n * landscape->model->n_labels;
+    int32_t *best = job->replicas + index * n;
     pm_arena arena = {0};
-    double *fields = PM_NEW(&arena, double, (int64_t)model->n * model->n_labels);
+    walker self = {job, PM_NEW(&arena, int32_t, n), PM_NEW(&arena, double, size),
+                   .stream = (uint64_t)index + 1};
     int status;
     PM_TRY(pm_arena_status(&arena));
-    memcpy(labels, self->start, (size_t)model->n * sizeof *labels);
-    PM_TRY(fill_fields(self, labels, fields, run));
+    memset(self.labels, -1, (size_t)n * sizeof *self.labels);
+    memcpy(self.fields, landscape->unary, (size_t)size * sizeof *self.fields);
+    PM_TRY(move_to(&self, job->start, run));
 
     /* The right temperature is not known, so the replicas start from several. */
-    static const double heats[] = {0.4, 0.2, 0.8, 0.1};
-    double hottest = self->stiffness * heats[index % 4], next_poll = 0;
-    uint32_t words[PM_RANDOM_BLOCK];
-    uint64_t n_words = 0;
-    for (double spent = 0; spent < self->work;) {
-        double temperature = hottest * (1.02 - spent / self->work);
-        uint32_t at = 0, stride = 0;
-        for (int32_t i = 0; i < model->n; i++) {
-            /* A fresh walk through the table of thresholds costs far less than fresh thresholds. */
-            if (i % 64 == 0) {
-                if (n_words % PM_RANDOM_BLOCK == 0)
-                    PM_KERNEL(run, pm_random_words)((pm_key){{0}}, (uint64_t)index + 1,
-                                                    n_words / PM_RANDOM_BLOCK, 1, words);
-                at = words[n_words++ % PM_RANDOM_BLOCK], stride = at >> 16 | 1;
-            }
-            const double *field = fields + (int64_t)i * model->n_labels;
-            int32_t label = labels[i], count = pm_label_count(model, i);
-            for (int32_t a = 0; a < count; a++)
-                if (a != labels[i] &&
-                    field[a] - field[label] < temperature * self->thresholds[(at += stride) % THRESHOLDS])
-                    label = a;
-            spent += count;
-            if (label != labels[i]) {
-                shift_fields(self, i, labels[i], label, fields);
-                labels[i] = label, spent += (double)(start[i + 1] - start[i]) * (model->n_labels + 1);
-            }
-            if (spent < next_poll) continue;
-            next_poll = spent + WORK_BETWEEN_POLLS;
-            PM_TRY(pm_poll(run));
-        }
+    static const double heats[] = {0.3, 0.15, 0.6, 0.3};
+    double end = self.spent + job->work, heat = job->stiffness * heats[index % 4];
+    PM_TRY(cool(&self, heat, job->work * FIRST_COOLING, run));
+    memcpy(best, self.labels, (size_t)n * sizeof *best);
+    while (self.spent < end) {
+        PM_TRY(cool(&self, heat, CYCLE_SWEEPS * (double)size, run));
+        int64_t n_changed = 0;
+        for (int64_t i = 0; i < n; i++) n_changed += self.labels[i] != best[i];
+        heat *= n_changed > CYCLE_CHANGE * (double)n ? 0.9 : 1.1;
+        heat = PM_MIN(heat, 4 * job->stiffness);
+        PM_TRY(pm_search_cross(landscape, self.labels, best, run));
+        PM_TRY(move_to(&self, best, run));
     }
-    status = pm_search_descend(self->landscape, labels, run);
+    status = pm_search_descend(landscape, best, run);
 done:
     pm_arena_free(&arena);
     return status;
