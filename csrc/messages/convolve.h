@@ -12,6 +12,9 @@
 #define EACH_LABEL(a, count) for (int64_t a = 0; a < (count); a++)
 #define AT(a) ((a) * WIDTH + l)
 
+/* A bare copy would become a memcpy in narrower pieces, which the next vector load has to wait for. */
+#define COPY(x) (WIDTH > 1 ? (x) + 0 : (x))
+
 #define INF ((real)INFINITY)
 /* Finite costs saturate here, so that no sum of them overflows and passes for a proof of impossibility. */
 #define CEILING ((real)(WIDTH > 1 ? 1e28 : 1e290))
@@ -54,10 +57,10 @@ PM_INLINE real weighted(real weight, real value)
 PM_INLINE void find_least(const real *restrict costs, int64_t count, real *restrict least)
 {
     real low[WIDTH];
-    EACH_LANE(l) low[l] = costs[l];
+    EACH_LANE(l) low[l] = COPY(costs[l]);
     for (int64_t a = 1; a < count; a++)
         EACH_LANE(l) low[l] = PM_MIN(low[l], costs[AT(a)]);
-    EACH_LANE(l) least[l] = low[l];
+    EACH_LANE(l) least[l] = COPY(low[l]);
 }
 
 /* out[b] = `start` combined with `term` for t from `first` up to `last`. The inner loop runs along the
@@ -73,10 +76,10 @@ PM_INLINE void find_least(const real *restrict costs, int64_t count, real *restr
 #define COMBINE(count, start, first, last, term)                                                             \
     EACH_LABEL(b, count) {                                                                                   \
         real total[WIDTH];                                                                                   \
-        EACH_LANE(l) total[l] = (start);                                                                     \
+        EACH_LANE(l) total[l] = COPY(start);                                                                 \
         for (int64_t t = (first); t < (last); t++)                                                           \
             EACH_LANE(l) total[l] = ring_plus(ring, total[l], term);                                         \
-        EACH_LANE(l) out[AT(b)] = total[l];                                                                  \
+        EACH_LANE(l) out[AT(b)] = COPY(total[l]);                                                            \
     }
 #endif
 
@@ -211,7 +214,7 @@ PM_INLINE void convolve(int ring, const pairing *pair, real *restrict in, real *
                         real *restrict out, real *restrict least)
 {
     bool is_table = pair->form >= PM_FORM_OWN;
-    if (ring != PM_RING_MIN || !is_table) find_least(in, pair->n_in, least);
+    find_least(in, ring == PM_RING_MIN && is_table ? 1 : pair->n_in, least);
     if (ring != PM_RING_MIN)
         EACH_LABEL(a, pair->n_in)
             EACH_LANE(l) in[AT(a)] = ring_lift(ring, in[AT(a)] - PM_MIN(least[l], CEILING));

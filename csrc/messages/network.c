@@ -280,7 +280,7 @@ static void choose_arithmetic(builder *self, int32_t width, bool mixed_direction
         (double)survey->n_edges * (per_label * model->n_labels + (width == 1 ? 16 : 1)) + model->n;
 }
 
-/* Counts the ports of the layout whose places have just been chosen. */
+/* Counts the ports of the layout whose places have just been chosen, or gives an upper limit. */
 static int measure(builder *self, pm_arena *arena, pm_run *run)
 {
     pm_network *network = self->network;
@@ -290,7 +290,14 @@ static int measure(builder *self, pm_arena *arena, pm_run *run)
     if (arena->failed) return PM_NO_MEMORY;
     memset(network->variables, -1, (size_t)n_places * sizeof(int32_t));
     for (int32_t i = 0; i < network->model->n; i++) network->variables[self->places[i]] = i;
-    return wire(self, run);
+    if (self->adjacency.start) return wire(self, run);
+    /* Strips need no counting. Each offset gives a port each way, and two more beside another panel. */
+    const pm_model *model = network->model;
+    self->n_bundles = 2 * (int64_t)model->n_offsets * network->layout.n_blocks,
+    self->n_ports = 2 * self->n_bundles;
+    self->table_size =
+        network->form == PM_FORM_OWN ? self->n_ports * PM_LANES * model->n_labels * model->n_labels : 0;
+    return PM_OK;
 }
 
 static int choose_layout(builder *self, pm_arena *arena, pm_arena *temporary, pm_run *run)
@@ -352,10 +359,10 @@ int pm_network_build(pm_network *network, const pm_model *model, int algorithm, 
     PM_TRY(choose_layout(&self, arena, &temporary, run));
 
     int64_t width = network->layout.width, n_segments = network->layout.n_segments, k = model->n_labels;
-    if (width > 1 && self.n_ports * width > INT32_MAX) PM_TRY(PM_TOO_LARGE);
+    if (self.n_bundles * width > INT32_MAX) PM_TRY(PM_TOO_LARGE);
     bool shared = network->form == PM_FORM_COMMON || network->form == PM_FORM_SCALED;
     if (shared) self.table_size = (self.survey.symmetric ? 1 : 2) * k * k;
-    network->n_bundles = self.n_bundles, network->message_size = self.message_size;
+
     network->ports = PM_NEW(arena, pm_port, self.n_ports);
     network->shares = PM_NEW(arena, float, network->layout.n_blocks *width);
     network->ends = PM_NEW(arena, int32_t, self.n_bundles *width);
@@ -373,6 +380,7 @@ int pm_network_build(pm_network *network, const pm_model *model, int algorithm, 
     PM_TRY(arena->failed || temporary.failed ? PM_NO_MEMORY : PM_OK);
     if (shared) fill_shared_tables(&self);
     PM_TRY(wire(&self, run));
+    network->n_bundles = self.n_bundles, network->message_size = self.message_size;
 done:
     pm_arena_free(&temporary);
     return status;

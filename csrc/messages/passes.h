@@ -96,25 +96,24 @@ PM_INLINE void normalise(const visitor *self, const pairing *pair, const real *r
 PM_INLINE void sum_belief(const visitor *self, int64_t index, int64_t count, const pm_port *ports,
                           int32_t n_ports)
 {
-    real *restrict belief = self->belief;
+    real *belief = self->belief;
     const real *messages = self->sweep->messages;
-    const real *restrict costs = (real *)self->sweep->costs + index * self->network->model->n_labels * WIDTH;
-    int32_t p = n_ports % 2;
-    if (p) {
+    const real *costs = (real *)self->sweep->costs + index * self->network->model->n_labels * WIDTH;
+    const real *sum = costs;
+    if (n_ports % 2) {
         const real *restrict message = fetch(self, ports, count, messages, NULL);
         EACH_LABEL(a, count)
             EACH_LANE(l) belief[AT(a)] = costs[AT(a)] + message[AT(a)];
-    } else {
-        EACH_LABEL(a, count)
-            EACH_LANE(l) belief[AT(a)] = costs[AT(a)];
+        sum = belief;
     }
+    if (n_ports == 0) memcpy(belief, costs, (size_t)count * WIDTH * sizeof *costs);
     visitor second = *self;
     second.fetched = self->out;
-    for (; p < n_ports; p += 2) {
+    for (int32_t p = n_ports % 2; p < n_ports; p += 2, sum = belief) {
         const real *restrict one = fetch(self, ports + p, count, messages, NULL);
         const real *restrict other = fetch(&second, ports + p + 1, count, messages, NULL);
         EACH_LABEL(a, count)
-            EACH_LANE(l) belief[AT(a)] += one[AT(a)] + other[AT(a)];
+            EACH_LANE(l) belief[AT(a)] = sum[AT(a)] + (one[AT(a)] + other[AT(a)]);
     }
 }
 
@@ -123,7 +122,7 @@ PM_INLINE void send(const visitor *self, int ring, int fixed, int64_t index, con
                     int64_t ahead, int64_t bundles_ahead)
 {
     const pm_network *network = self->network;
-    real *messages = self->sweep->messages, least[WIDTH] = {0}, own_weights[WIDTH];
+    real *messages = self->sweep->messages, least[WIDTH], own_weights[WIDTH];
     const real *all_weights = network->weights;
     bool gathered = WIDTH > 1 && port->is_gathered;
     const int32_t *edges = network->gathered + (gathered ? (int64_t)port->bundle * WIDTH : 0);
@@ -251,7 +250,7 @@ PM_INLINE void decode(const visitor *self, int fixed, int64_t index)
         add_pair_costs(&pair, model->kind, model->kind == PM_POTTS ? 1 : (real)model->cap,
                        self->sweep->chosen + at, belief);
     }
-    EACH_LANE(l) least[l] = belief[l], best[l] = 0;
+    EACH_LANE(l) least[l] = COPY(belief[l]), best[l] = 0;
     for (int32_t a = 1; a < count; a++)
         EACH_LANE(l) {
             best[l] = belief[AT(a)] < least[l] ? (real)a : best[l];
