@@ -42,7 +42,7 @@ typedef struct {
 } pm_block_info;
 
 /* Threads take segments of consecutive blocks, and tell each other their progress after each step. */
-enum { PM_MAX_SEGMENTS = 64, PM_STEPS = 32 };
+enum { PM_MAX_SEGMENTS = 64, PM_STEPS = 64 };
 
 typedef struct {
     int32_t width, n_blocks, n_segments;
