@@ -65,7 +65,7 @@ PEER_CASES = {
     "100x100, 16 labels, table": lambda: random_grid(
         (100, 100), 16, 3 * np.random.default_rng(1).random((16, 16))
     ),
-    "random graph of 20,000, 4 labels": lambda: random_graph(20_000, 4),
+    "random graph of 5,000, 4 labels": lambda: random_graph(5_000, 4),
 }
 SCALING_CASES = {
     "2 labels, Potts": lambda s: random_grid((500 * s, 500), 2, pm.Potts()),

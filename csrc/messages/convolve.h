@@ -15,6 +15,9 @@
 /* A bare copy would become a memcpy in narrower pieces, which the next vector load has to wait for. */
 #define COPY(x) (WIDTH > 1 ? (x) + 0 : (x))
 
+/* Sweeps are done in the precision of the messages, and bounds in float64. */
+#define SWEEPS (WIDTH == 1 || !EXACT)
+
 #define INF ((real)INFINITY)
 /* Finite costs saturate here, so that no sum of them overflows and passes for a proof of impossibility. */
 #define CEILING ((real)(WIDTH > 1 ? 1e28 : 1e290))
@@ -205,13 +208,13 @@ PM_INLINE void by_distance(int ring, const pairing *pair, real *restrict in, con
             add_slope(ring, pair, costs, side ? -WIDTH : WIDTH, in + side * last, rest, out + side * last);
     }
     if (short_cut) return;
-    add_tail(ring, pair, cap, WIDTH, in, out);
-    add_tail(ring, pair, cap, -WIDTH, in + last, out + last);
+    for (int side = 0; side < 2; side++)
+        add_tail(ring, pair, cap, side ? -WIDTH : WIDTH, in + side * last, out + side * last);
 }
 
 /* Turns the costs `in`, which it spoils, into the costs `out`, and gives the least of those. */
-PM_INLINE void convolve(int ring, const pairing *pair, real *restrict in, real *restrict spare,
-                        real *restrict out, real *restrict least)
+PM_INLINE void convolve_in_ring(int ring, const pairing *pair, real *restrict in, real *restrict spare,
+                                real *restrict out, real *restrict least)
 {
     bool is_table = pair->form >= PM_FORM_OWN;
     find_least(in, ring == PM_RING_MIN && is_table ? 1 : pair->n_in, least);
@@ -226,4 +229,27 @@ PM_INLINE void convolve(int ring, const pairing *pair, real *restrict in, real *
         EACH_LABEL(b, pair->n_out)
             EACH_LANE(l) out[AT(b)] = -real_log(out[AT(b)]);
     if (ring != PM_RING_MIN || is_table || !pair->attractive) find_least(out, pair->n_out, least);
+}
+
+static void convolve_any(int ring, const pairing *pair, real *restrict in, real *restrict spare,
+                         real *restrict out, real *restrict least)
+{
+    if (ring == PM_RING_MIN || !SWEEPS)
+        convolve_in_ring(PM_RING_MIN, pair, in, spare, out, least);
+    else if (ring == PM_RING_PRODUCT)
+        convolve_in_ring(PM_RING_PRODUCT, pair, in, spare, out, least);
+    else
+        convolve_in_ring(PM_RING_LOG, pair, in, spare, out, least);
+}
+
+/* Two labels take less time than a call does, so they get copies of their own. */
+PM_INLINE void convolve(int ring, int fixed, const pairing *pair, real *restrict in, real *restrict spare,
+                        real *restrict out, real *restrict least)
+{
+    if (fixed && ring == PM_RING_MIN)
+        convolve_in_ring(PM_RING_MIN, pair, in, spare, out, least);
+    else if (fixed)
+        convolve_in_ring(PM_RING_PRODUCT, pair, in, spare, out, least);
+    else
+        convolve_any(ring, pair, in, spare, out, least);
 }

@@ -6,9 +6,6 @@
 
 _Static_assert(WIDTH == 1 || WIDTH == PM_LANES, "a block is one variable or one per lane");
 
-/* Sweeps are done in the precision of the messages, and bounds in float64. */
-#define SWEEPS (WIDTH == 1 || !EXACT)
-
 /* Blocks descend while their rows ascend, which the processor's own prefetching does not follow. */
 #if defined(__GNUC__) && WIDTH > 1
 #define PREFETCH(array, at)                                                                                  \
@@ -118,8 +115,8 @@ PM_INLINE void sum_belief(const visitor *self, int64_t index, int64_t count, con
 }
 
 /* The next block's rows lie `ahead` rows of costs and `bundles_ahead` rows of messages from this one's. */
-PM_INLINE void send(const visitor *self, int ring, int fixed, int64_t index, const pm_port *port,
-                    int64_t ahead, int64_t bundles_ahead)
+PM_INLINE void send(const visitor *self, int fixed, int64_t index, const pm_port *port, int64_t ahead,
+                    int64_t bundles_ahead)
 {
     const pm_network *network = self->network;
     real *messages = self->sweep->messages, least[WIDTH], own_weights[WIDTH];
@@ -137,7 +134,7 @@ PM_INLINE void send(const visitor *self, int ring, int fixed, int64_t index, con
         PREFETCH((real *)self->sweep->costs, ((index + ahead) * pair.n_in + a) * WIDTH);
         EACH_LANE(l) in[AT(a)] = without(shares[l] * belief[AT(a)], old[AT(a)], infinity);
     }
-    convolve(ring, &pair, in, self->spare, self->out, least);
+    convolve(network->ring, fixed, &pair, in, self->spare, self->out, least);
     normalise(self, &pair, least, gathered ? self->fetched : messages + port->message);
     for (int l = 0; gathered && l < WIDTH; l++) {
         if (edges[l] < 0) continue;
@@ -188,7 +185,7 @@ static void report(const visitor *self, int64_t index)
     }
 }
 
-PM_INLINE void pass_messages(const visitor *self, int ring, int fixed, int32_t first, int32_t last)
+PM_INLINE void pass_messages(const visitor *self, int fixed, int32_t first, int32_t last)
 {
     bool backward = self->sweep->pass == PM_PASS_BACKWARD;
     int64_t ahead = (backward ? -1 : 1) * (1 + 16 / self->network->model->n_labels);
@@ -202,7 +199,7 @@ PM_INLINE void pass_messages(const visitor *self, int ring, int fixed, int32_t f
         if (self->sweep->beliefs) report(self, index);
         if (backward) ports += block->n_later;
         int32_t n_sent = backward ? block->n_earlier : block->n_later;
-        for (int32_t p = 0; p < n_sent; p++) send(self, ring, fixed, index, ports + p, ahead, ahead * n_sent);
+        for (int32_t p = 0; p < n_sent; p++) send(self, fixed, index, ports + p, ahead, ahead * n_sent);
     }
 }
 
@@ -383,7 +380,7 @@ PM_INLINE void certify(const visitor *self, int fixed, int64_t index)
         double *fresh = (double *)fetch(self, port, count, exact, places);
         EACH_LABEL(a, count)
             EACH_LANE(l) in[AT(a)] = without(belief[AT(a)], message[AT(a)], infinity);
-        convolve(PM_RING_MIN, &pair, in, self->spare, self->out, least);
+        convolve(PM_RING_MIN, fixed, &pair, in, self->spare, self->out, least);
         normalise(self, &pair, least, fresh);
         if (WIDTH > 1)
             EACH_LABEL(b, count)
@@ -411,13 +408,7 @@ PM_INLINE void run_pass(const visitor *self, int fixed, int32_t first, int32_t l
 #if SWEEPS
     for (int64_t index = last - 1; pass == PM_PASS_DECODE && index >= first; index--)
         decode(self, fixed, index);
-    if (pass != PM_PASS_FORWARD && pass != PM_PASS_BACKWARD) return;
-    if (self->network->ring == PM_RING_MIN)
-        pass_messages(self, PM_RING_MIN, fixed, first, last);
-    else if (self->network->ring == PM_RING_PRODUCT)
-        pass_messages(self, PM_RING_PRODUCT, fixed, first, last);
-    else if (!fixed)
-        pass_messages(self, PM_RING_LOG, 0, first, last);
+    if (pass == PM_PASS_FORWARD || pass == PM_PASS_BACKWARD) pass_messages(self, fixed, first, last);
 #endif
 }
 
