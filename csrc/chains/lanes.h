@@ -2,10 +2,10 @@
 #ifndef PM_CHAINS_LANES_H
 #define PM_CHAINS_LANES_H
 
-/* GCC would unroll the loops over lanes, fuse them or turn them into memset, and then not vectorise. */
+/* GCC would unroll the loops over lanes early, fuse them or turn them into memset, and not vectorise. */
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("no-loop-unroll-and-jam", "no-tree-loop-distribute-patterns", "fp-contract=off")
-#define EACH_LANE(l) _Pragma("GCC unroll 1") for (int l = 0; l < PM_LANES; l++)
+#define EACH_LANE(l) _Pragma("GCC unroll 4") for (int l = 0; l < PM_LANES; l++)
 #else
 #define EACH_LANE(l) for (int l = 0; l < PM_LANES; l++)
 #endif

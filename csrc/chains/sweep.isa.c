@@ -1,7 +1,7 @@
 /* Single-site updates of a batch. */
 #include "chains/lanes.h"
 
-enum { FEW_LABELS = 6, NEGLIGIBLE = 24, SPINS_AT_ONCE = 32 };
+enum { FEW_LABELS = 6, NEGLIGIBLE = 21, SPINS_AT_ONCE = 32 };
 
 PM_INLINE bool is_ramp(const pm_model *model, pm_link link)
 {
@@ -25,16 +25,16 @@ PM_INLINE int32_t distinct_labels(const pm_model *model, int32_t j, const pm_lab
     return count;
 }
 
-#define REAL float
-#define FORBIDDING 1e30
-#define ABS fabsf
-#define NAME(name) name##_narrow
-#include "chains/sweep_labels.h"
-
 #define REAL double
 #define FORBIDDING WIDE_FORBIDDING
 #define ABS fabs
 #define NAME(name) name##_wide
+#include "chains/sweep_labels.h"
+
+#define REAL float
+#define FORBIDDING 1e30
+#define ABS fabsf
+#define NAME(name) name##_narrow
 #include "chains/sweep_labels.h"
 
 /* Separate short stages let the processor overlap the long chains of neighbouring updates. */

@@ -1,6 +1,20 @@
 /* The update of one variable with any number of labels. Included once per precision, with REAL, its
  * FORBIDDING cost and NAME(name) defined. */
 
+/* Compilers vectorise a minimum only lane by lane. */
+PM_INLINE REAL NAME(least_of)(const REAL *values, int32_t count)
+{
+    REAL least = values[0], lanes[PM_LANES];
+    int32_t k = 0;
+    if (count >= 2 * PM_LANES) {
+        EACH_LANE(l) lanes[l] = least;
+        for (; k + PM_LANES <= count; k += PM_LANES) EACH_LANE(l) lanes[l] = PM_MIN(lanes[l], values[k + l]);
+        for (int l = 0; l < PM_LANES; l++) least = PM_MIN(least, lanes[l]);
+    }
+    for (; k < count; k++) least = PM_MIN(least, values[k]);
+    return least;
+}
+
 /* The cost of each label without its edges, less the least. */
 static void NAME(own_costs)(const pm_sampler *sampler, pm_heat heat, int32_t i, double *restrict exact,
                             REAL *restrict costs)
@@ -14,8 +28,7 @@ static void NAME(own_costs)(const pm_sampler *sampler, pm_heat heat, int32_t i, 
         for (int32_t k = 0; k < count; k++)
             exact[k] += PM_MIN(reference[k], WIDE_FORBIDDING) * heat.reference;
     }
-    double least = exact[0];
-    for (int32_t k = 1; k < count; k++) least = PM_MIN(least, exact[k]);
+    double least = least_of_wide(exact, count);
     for (int32_t k = 0; k < count; k++) costs[k] = (REAL)PM_MIN(exact[k] - least, FORBIDDING);
 }
 
@@ -92,9 +105,8 @@ static int32_t NAME(candidates)(const pm_sampler *sampler, pm_heat heat, int32_t
             bounds[k] += PM_MIN(slope * distance * (square ? distance : 1), top);
         }
     }
-    REAL least = bounds[0], costs[PM_LANES], limit = 0;
-    for (int32_t k = 1; k < count; k++)
-        if (bounds[k] < least) least = bounds[k], best = k;
+    REAL least = NAME(least_of)(bounds, count), costs[PM_LANES], limit = 0;
+    for (int32_t k = 0; k < count; k++) best = PM_MAX(best, bounds[k] == least ? k : 0);
     NAME(lane_costs)(sampler, heat, i, state, own, &best, 1, costs);
     for (int l = 0; l < PM_LANES; l++) limit = PM_MAX(limit, costs[l]);
     for (int32_t k = 0; k < count; k++) labels[kept] = k, kept += bounds[k] <= limit + NEGLIGIBLE;

@@ -26,7 +26,7 @@ def budget(model: MRF, effort: float) -> float:
     return effort * max(LEAST_BUDGET, BUDGET_PER_VARIABLE * model.n_variables)
 
 
-def pack(labels: Labels) -> State:
+def pack(labels: NDArray[np.integer]) -> State:
     """Chains that start from (m, *shape) labellings. Spare lanes repeat them in turn."""
     rows = labels.reshape(len(labels), -1).astype(np.uint16)
     rows = rows[np.arange(-(-len(rows) // LANES) * LANES) % len(rows)]

@@ -144,8 +144,8 @@ def _steps_needed(chains: _Draws | Ladders, most_steps: int, context: Context) -
 def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
     """Averages of each variable's distribution given its neighbours (Rao-Blackwellised).
 
-    They tend to the truth as effort grows. `standard_error` comes from the disagreement of independent chains,
-    so it shows chains that are stuck apart, but not a mode that all of them missed.
+    They tend to the truth as effort grows. `standard_error` comes from the disagreement of independent
+    chains, so it shows chains that are stuck apart, but not a mode that all of them missed.
     """
     work = budget(model, context.effort)
     chains = _chains_for(model, edges, work, context)

@@ -7,7 +7,7 @@ import numpy as np
 
 from perturbmap._context import Context
 from perturbmap._core.base import Run
-from perturbmap._types import Floats, Labels
+from perturbmap._types import Floats, Labels, Mask
 from perturbmap.inference.chains import LANES, Sampler, State, pack, unpack
 from perturbmap.inference.tally import Tally, most_parts
 from perturbmap.perturbation.noise import Noise
@@ -21,8 +21,8 @@ SWEEPS_PER_DRAW = 6
 FIELD_POWER = 1.25
 # What a broken hard constraint costs on the warm rungs, before their own scaling.
 SOFT_COST = 12.0
-PROBE_STEPS, PROBE_RATIO, MOST_PROBES = 8, 0.7, 20
-MOST_MEMORY = 0.4
+PROBE_STEPS, PROBE_RATIO, LEAST_BETA = 8, 0.75, 1e-3
+MOST_MEMORY = 0.2
 LEAST_TEMPERED_SWEEPS = 3000
 WIDEST_RATIO, NARROWEST_RATIO, MOST_RUNGS = 0.78, 0.93, 32
 ENOUGH_STEPS = 2000
@@ -70,9 +70,9 @@ class Ladders:
         ceilings = np.where(betas < 1, SOFT_COST if self.sampler.kernel.wide else math.inf, math.inf)
         heats = np.stack([betas**FIELD_POWER, betas, np.zeros(len(betas)), ceilings], axis=1)
         weights = np.ones((self.n_parts, LANES), np.float32)
-        records = (None, None) if tally is None else tally.records(weights, n_steps * SWEEPS_PER_STEP)
+        sums, pairs = (None, None) if tally is None else tally.records(weights, n_steps * SWEEPS_PER_STEP)
         self.sampler.kernel.climb(
-            self.state, heats, self._periods, SWEEPS_PER_STEP, n_steps, key, first, weights, *records, run
+            self.state, heats, self._periods, SWEEPS_PER_STEP, n_steps, key, first, weights, sums, pairs, run
         )
 
     def repair(self, run: Run) -> bool:
@@ -94,37 +94,41 @@ def perturbed_start(sampler: Sampler, work: float, context: Context) -> State:
         return pack(
             run_draws(model, LANES if affordable >= LANES else 4, "auto", noise, Keep.LABELS, context).labels
         )
-    state = pack(model.unary.argmin(axis=-1)[None].astype(np.int32))
+    state = pack(model.unary.argmin(axis=-1)[None])
     with context.run() as run:
         sampler.sweep(state, [0.25, 0.5], context.key(), run)
     return state
 
 
-def _memory(sampler: Sampler, beta: float, context: Context, run: Run) -> tuple[float, State]:
-    """How much of their differences chains from random labellings keep for a few steps, from 0 to 1."""
+def _kept(early: State | Mask, late: State | Mask) -> float:
+    """How much more a chain resembles its own past than another's, from 0 to 1."""
+    own, others = np.mean(early == late), np.mean(np.roll(early, 1, axis=1) == late)
+    return float((own - others) / (1 - others + 1e-9))
+
+
+def _memory(sampler: Sampler, beta: float, context: Context, run: Run) -> float:
+    """How much of their differences chains from random labellings keep for a few steps.
+
+    A cluster move may turn over all labels and still leave the same edges broken, so those count too.
+    """
     ladder = Ladders(sampler, np.array([beta]), np.zeros((1, 1, sampler.model.n_variables, LANES), np.uint16))
     sampler.sweep(ladder.state[0], [0.0], context.key(), run)
-    ladder.advance(PROBE_STEPS, context.key(), run)
-    deviations = []
+    states = []
     for _ in range(2):
-        tally = Tally.empty(sampler, 1, edges=False)
-        ladder.advance(PROBE_STEPS, context.key(), run, tally=tally)
-        deviations.append(tally.sums - tally.sums.mean(axis=-1, keepdims=True))
-    early, late = deviations
-    kept, scale = (float(np.sum(terms, dtype=np.float64)) for terms in (early * late, early**2 + late**2))
-    return 2 * kept / (scale + 1e-3), ladder.state[0]
+        ladder.advance(PROBE_STEPS, context.key(), run)
+        states.append(ladder.state[0, 0].copy())
+    first, second = sampler.model.edges.T
+    agreements = [state[first] == state[second] for state in states]
+    return max(_kept(*states), _kept(*agreements) if len(first) else 0)
 
 
 def ladders_for(sampler: Sampler, start: State, work: float, edges: bool, context: Context) -> Ladders:
     """Ladders from a start, which reach up to where chains forget quickly if `work` can pay for that."""
-    hottest, hot_state = 1.0, start
+    hottest = 1.0
     if work >= LEAST_TEMPERED_SWEEPS * sampler.kernel.work:
         with context.run() as run:
-            for probe in range(MOST_PROBES):
-                hottest = PROBE_RATIO**probe
-                memory, hot_state = _memory(sampler, hottest, context, run)
-                if memory < MOST_MEMORY:
-                    break
+            while hottest > LEAST_BETA and _memory(sampler, hottest, context, run) > MOST_MEMORY:
+                hottest *= PROBE_RATIO
 
     def spaced(ratio: float) -> Ladders:
         n_rungs = min(1 + math.ceil(math.log(hottest) / math.log(ratio)), MOST_RUNGS)
@@ -134,8 +138,6 @@ def ladders_for(sampler: Sampler, start: State, work: float, edges: bool, contex
     ladder = spaced(WIDEST_RATIO)
     spare = max(work / (ENOUGH_STEPS * ladder.work), 1)
     ladder = spaced(min(WIDEST_RATIO ** (1 / spare), NARROWEST_RATIO))
-    if len(ladder.betas) > 1:
-        ladder.state[:, -1] = hot_state
     wanted = work / ladder.work / (ENOUGH_STEPS if len(ladder.betas) > 1 else ENOUGH_STEPS / 20)
     n_ladders = min(2 ** int(math.log2(max(wanted, 1))), most_parts(sampler, edges))
     return Ladders(sampler, ladder.betas, np.repeat(ladder.state, n_ladders, axis=0))
