@@ -1,17 +1,22 @@
 /* The update of one variable with any number of labels. Included once per precision, with REAL, its
  * FORBIDDING cost and NAME(name) defined. */
 
+PM_INLINE REAL NAME(lesser)(REAL a, REAL b) { return PM_MIN(a, b); }
+
 /* Compilers vectorise a minimum only lane by lane. */
 PM_INLINE REAL NAME(least_of)(const REAL *values, int32_t count)
 {
     REAL least = values[0], lanes[PM_LANES];
     int32_t k = 0;
-    if (count >= 2 * PM_LANES) {
-        EACH_LANE(l) lanes[l] = least;
-        for (; k + PM_LANES <= count; k += PM_LANES) EACH_LANE(l) lanes[l] = PM_MIN(lanes[l], values[k + l]);
-        for (int l = 0; l < PM_LANES; l++) least = PM_MIN(least, lanes[l]);
+    if (count >= PM_LANES) {
+        EACH_LANE(l) lanes[l] = values[l];
+        for (k = PM_LANES; k + PM_LANES <= count; k += PM_LANES)
+            EACH_LANE(l) lanes[l] = NAME(lesser)(lanes[l], values[k + l]);
+        for (int l = 0; l < 4; l++)
+            least = NAME(lesser)(least, NAME(lesser)(NAME(lesser)(lanes[l], lanes[l + 4]),
+                                                     NAME(lesser)(lanes[l + 8], lanes[l + 12])));
     }
-    for (; k < count; k++) least = PM_MIN(least, values[k]);
+    for (; k < count; k++) least = NAME(lesser)(least, values[k]);
     return least;
 }
 

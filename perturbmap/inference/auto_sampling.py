@@ -2,16 +2,24 @@
 
 import contextlib
 
+import numpy as np
+
 from perturbmap._context import Context
 from perturbmap._errors import NotApplicableError
+from perturbmap._types import Labels
 from perturbmap.inference import cftp, exact, gibbs
 from perturbmap.inference.chains import LANES, budget
+from perturbmap.inference.minibucket import Envelope
 from perturbmap.inference.results import Marginals, Samples
+from perturbmap.inference.weighted import ENVELOPE_WORK, envelopes
 from perturbmap.model import MRF
 from perturbmap.solvers.exact import is_cheap
 
 WORK_PER_CELL = 8
-CFTP_SHARE, CFTP_BATCHES = 0.5, 16
+CFTP_SHARE, CFTP_BATCHES = 0.25, 16
+PILOT_DRAWS = 64
+LEAST_ACCEPTANCE, AMPLE_ACCEPTANCE = 1e-3, 0.25
+LABELS_AT_ONCE, MOST_DRAWS_AT_ONCE = 2**24, 256
 
 
 def _cells(model: MRF, context: Context) -> float:
@@ -24,6 +32,36 @@ def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
     return result
 
 
+def _by_rejection(model: MRF, n_samples: int, context: Context) -> Samples | None:
+    """Exact samples, by accepting mini-bucket draws with their weight over its proved ceiling.
+
+    A pilot decides whether that is affordable, so the decision cannot bias the samples.
+    """
+    work = n_samples * ENVELOPE_WORK * (model.n_variables + model.n_edges) / LANES
+    least_rate = np.clip(work / budget(model, context.effort), LEAST_ACCEPTANCE, AMPLE_ACCEPTANCE)
+    for envelope in envelopes(model, context):
+        if (rate := np.exp(envelope.draw(PILOT_DRAWS, context) - envelope.ceiling).mean()) >= least_rate:
+            return _accept(envelope, rate, n_samples, context)
+    return None
+
+
+def _accept(envelope: Envelope, rate: float, n_samples: int, context: Context) -> Samples:
+    model = envelope.model
+    size = int(np.clip(LABELS_AT_ONCE // model.n_variables, LANES, min(LANES / rate, MOST_DRAWS_AT_ONCE)))
+    labels, generator = np.empty((size, *model.shape), np.int32), context.generator()
+    kept: list[Labels] = []
+    n_kept = 0
+    with context.run(n_samples, "sample") as bar:
+        while n_kept < n_samples:
+            log_weights = np.empty(size)
+            with context.run() as run:
+                envelope.buckets.weigh(context.key(), None, labels, log_weights, run)
+            kept.append(labels[generator.random(size) < np.exp(log_weights - envelope.ceiling)])
+            bar.advance(min(len(kept[-1]), n_samples - n_kept))
+            n_kept += len(kept[-1])
+    return Samples(np.concatenate(kept)[:n_samples], True, "rejection", n_kept / (size * len(kept)))
+
+
 def sample(model: MRF, n_samples: int, context: Context) -> Samples:
     if is_cheap(model, _cells(model, context)):
         return exact.sample(model, n_samples, context)
@@ -31,4 +69,4 @@ def sample(model: MRF, n_samples: int, context: Context) -> Samples:
     share = CFTP_SHARE * min(CFTP_BATCHES * LANES / n_samples, 1)
     with contextlib.suppress(NotApplicableError):
         return cftp.sample(model, n_samples, context.part(effort=share))
-    return gibbs.sample(model, n_samples, context)
+    return _by_rejection(model, n_samples, context) or gibbs.sample(model, n_samples, context)

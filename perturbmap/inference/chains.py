@@ -1,5 +1,6 @@
 """Gibbs sweeps of many chains at once, as annealing, learning and sampling use them."""
 
+import hashlib
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ from perturbmap._core.chains import LANES, Kernel
 from perturbmap._types import Floats, Labels
 from perturbmap.model import MRF
 
-__all__ = ["LANES", "Sampler", "State", "advance", "budget", "pack", "unpack"]
+__all__ = ["LANES", "Sampler", "State", "advance", "budget", "derived_key", "pack", "unpack"]
 
 # (n_batches, n_variables, LANES): a batch holds one chain in each vector lane.
 State: TypeAlias = NDArray[np.uint16]
@@ -24,6 +25,11 @@ BUDGET_PER_VARIABLE = 2e4
 def budget(model: MRF, effort: float) -> float:
     """The work that a sampling method may do."""
     return effort * max(LEAST_BUDGET, BUDGET_PER_VARIABLE * model.n_variables)
+
+
+def derived_key(key: bytes, index: int) -> bytes:
+    """One of a series of independent keys, which any process can make from the same key."""
+    return hashlib.blake2b(b"%d" % index, key=key, digest_size=KEY_BYTES).digest()
 
 
 def pack(labels: NDArray[np.integer]) -> State:

@@ -1,90 +1,54 @@
 """Marginals and samples from Markov chains.
 
-On a lattice that contracts well, every short chain starts from a fresh weighted draw of the guide. Otherwise
-long chains start from perturbed draws, and are tempered where they would not mix.
+Where a proposal comes close to the model, every short chain starts from a fresh weighted draw of it.
+Otherwise long chains start from perturbed draws, and are tempered where they would not mix.
 """
 
-import hashlib
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from perturbmap._context import KEY_BYTES, Context
+from perturbmap._context import Context
 from perturbmap._core.base import Run
 from perturbmap._types import Floats, Labels
-from perturbmap.inference.chains import LANES, Sampler, budget, pack, unpack
+from perturbmap.inference.chains import LANES, Sampler, budget, derived_key, pack
 from perturbmap.inference.lattice import Guide, guide_for
 from perturbmap.inference.results import Marginals, Samples
-from perturbmap.inference.tally import Tally, joined, most_parts
-from perturbmap.inference.tempering import Ladders, ladders_for, perturbed_start
+from perturbmap.inference.tally import Tally, joined
+from perturbmap.inference.tempering import Ladders, ladders_for, mixing_beta, perturbed_start
+from perturbmap.inference.weighted import Draws, EnvelopeGuide, envelopes, tried
 from perturbmap.model import MRF
 
 # Runs end early once the standard errors, summed over a variable's labels, are this small on average.
 SMALL_ERROR = 0.002
-PILOT_BATCHES, MOST_PILOT_STEPS = 4, 256
-LEAST_STEPS = 4
+MOST_PILOT_STEPS = 256
+LEAST_STEPS = 3
 # Keeps the rounding of a tally's float32 sums far below their noise.
 MOST_STEPS_AT_ONCE, LEAST_ROUNDS = 2048, 16
-SWEEPS_PER_DRAW = 4
 GUIDED_SHARE = 0.6
-LEAST_EFFICIENCY = 0.25
 MOST_THINNING = 32
 LABELS_AT_ONCE = 2**26
 
 
-def _derived(key: bytes, index: int) -> bytes:
-    return hashlib.blake2b(b"%d" % index, key=key, digest_size=KEY_BYTES).digest()
-
-
-@dataclass(frozen=True)
-class _Draws:
-    """Chains of a few sweeps from weighted draws, which advance and are tallied as `Ladders` are."""
-
-    guide: Guide
-    n_parts: int
-    usual_log_weight: float
-    efficiency: float  # the effective share of the draws
-
-    @property
-    def sampler(self) -> Sampler:
-        return self.guide.sampler
-
-    @property
-    def work(self) -> float:
-        return self.n_parts * (self.guide.work + SWEEPS_PER_DRAW * self.sampler.kernel.work)
-
-    def part(self, first: int, count: int) -> "_Draws":
-        return _Draws(self.guide, count, self.usual_log_weight, self.efficiency)
-
-    def advance(self, n_steps: int, key: bytes, run: Run, first: int, tally: Tally) -> None:
-        heats, periods = np.array([1.0, 1.0, 0.0, math.inf]), np.zeros(1, np.int32)
-        for step in range(n_steps):
-            state, logs = self.guide.draw(self.n_parts, _derived(key, 2 * step), run, first)
-            weights = (
-                np.exp(np.minimum(logs - self.usual_log_weight, 60)).astype(np.float32).reshape(-1, LANES)
-            )
-            records = tally.records(weights, SWEEPS_PER_DRAW)
-            self.sampler.kernel.climb(
-                state[:, None], heats, periods, SWEEPS_PER_DRAW, 1, _derived(key, 2 * step + 1), first,
-                weights, *records, run,
-            )  # fmt: skip
-
-
-def _chains_for(model: MRF, edges: bool, work: float, context: Context) -> _Draws | Ladders:
+def _chains_for(model: MRF, edges: bool, work: float, context: Context) -> Draws | Ladders:
     sampler = Sampler(model)
     guide = guide_for(model, context, sampler)
-    if guide is not None:
-        with context.run() as run:
-            state, logs = guide.draw(PILOT_BATCHES, context.key(), run)
-        if (top := float(logs.max())) > -math.inf:
-            weights = np.exp(logs - top)
-            efficiency = float(weights.mean() ** 2 / np.mean(weights**2))
-            if efficiency >= LEAST_EFFICIENCY:
-                return _Draws(guide, max(most_parts(sampler, edges), 2), top, efficiency)
-            start = pack(unpack(state, model.shape)[np.argsort(-logs, kind="stable")[:LANES]])
-            return ladders_for(sampler, start, work, edges, context)
-    return ladders_for(sampler, perturbed_start(sampler, work, context), work, edges, context)
+    start = None if guide is None else tried(guide, edges, context)
+    if isinstance(start, Draws):
+        return start
+    hottest = mixing_beta(sampler, work, context)
+    for envelope in envelopes(model, context) if hottest < 1 else ():
+        draws = tried(EnvelopeGuide(sampler, envelope), edges, context)
+        if isinstance(draws, Draws):
+            return draws
+    if start is None:
+        start = perturbed_start(sampler, work, context)
+    return ladders_for(sampler, start, hottest, work, edges)
+
+
+def _is_portable(chains: Draws | Ladders) -> bool:
+    return isinstance(chains, Ladders) or isinstance(chains.guide, Guide)
 
 
 def _burn_in(ladders: Ladders, n_steps: int, most_steps: int, context: Context) -> None:
@@ -105,7 +69,7 @@ def _burn_in(ladders: Ladders, n_steps: int, most_steps: int, context: Context) 
 class _Stretch:
     """Some steps of some chains, in rounds."""
 
-    chains: _Draws | Ladders
+    chains: Draws | Ladders
     n_steps: int
     edges: bool
     key: bytes
@@ -120,14 +84,14 @@ def _tally_parts(job: _Stretch, first: int, count: int, run: Run, by_round: bool
     total = Tally.empty(chains.sampler, count, job.edges)
     for index in range(n_rounds):
         tally = Tally.empty(chains.sampler, count, job.edges) if job.n_steps > MOST_STEPS_AT_ONCE else total
-        chains.advance((job.n_steps + index) // n_rounds, _derived(job.key, index), run, first, tally)
+        chains.advance((job.n_steps + index) // n_rounds, derived_key(job.key, index), run, first, tally)
         if tally is not total:
             total.add(tally)
         run.advance(1 if by_round else count * (index == n_rounds - 1))
     return total
 
 
-def _steps_needed(chains: _Draws | Ladders, most_steps: int, context: Context) -> int:
+def _steps_needed(chains: Draws | Ladders, most_steps: int, context: Context) -> int:
     """As many as a pilot run says will make the errors small, within the limit."""
     n_steps = min(most_steps // 8, MOST_PILOT_STEPS if isinstance(chains, Ladders) else 4)
     if n_steps == 0 or (isinstance(chains, Ladders) and n_steps < LEAST_STEPS):
@@ -149,7 +113,7 @@ def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
     """
     work = budget(model, context.effort)
     chains = _chains_for(model, edges, work, context)
-    if isinstance(chains, _Draws):
+    if isinstance(chains, Draws):
         n_steps = _steps_needed(chains, math.ceil(GUIDED_SHARE * work / chains.work), context)
     else:
         most_steps = max(int(work / chains.work), LEAST_STEPS)
@@ -159,13 +123,15 @@ def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
             _burn_in(chains, n_steps // 8, 0, context)
             n_steps -= n_steps // 8
     job = _Stretch(chains, n_steps, edges, context.key())
-    if context.cluster is not None:
+    if context.cluster is not None and _is_portable(chains):
         return joined(context.spread(_tally_parts, job, chains.n_parts, "batch")).marginals(model)
     with context.run(job.n_rounds, "round") as run:
         return _tally_parts(job, 0, chains.n_parts, run, by_round=True).marginals(model)
 
 
-def _resample_batches(job: tuple[Guide, int, bytes], first: int, count: int, run: Run) -> Labels:
+def _resample_batches(
+    job: tuple[Guide | EnvelopeGuide, int, bytes], first: int, count: int, run: Run
+) -> Labels:
     """Each sample is one of a few draws of the guide, picked by weight and then swept."""
     guide, n_draws, key = job
     n, lanes = guide.sampler.model.n_variables, np.arange(LANES)
@@ -175,11 +141,11 @@ def _resample_batches(job: tuple[Guide, int, bytes], first: int, count: int, run
         size, batch = min(step, count - done), first + done
         state, logs = guide.draw(size * n_draws, key, run, batch * n_draws)
         # Philox gives four numbers for each count, so a batch's noise does not depend on its range.
-        bits = np.random.Philox(key=int.from_bytes(_derived(key, 0)), counter=batch * n_draws * LANES // 4)
+        bits = np.random.Philox(key=int.from_bytes(derived_key(key, 0)), counter=batch * n_draws * LANES // 4)
         scores: Floats = logs + np.random.Generator(bits).gumbel(size=len(logs))
         picks = scores.reshape(size, n_draws, LANES).argmax(axis=1) + n_draws * np.arange(size)[:, None]
         ladders = Ladders(guide.sampler, np.ones(1), pack(state[picks, :, lanes].reshape(-1, n))[:, None])
-        ladders.advance(1, _derived(key, 1), run, batch)
+        ladders.advance(1, derived_key(key, 1), run, batch)
         labels[done : done + size] = ladders.state[:, 0].transpose(0, 2, 1)
         run.advance(size)
     return labels.reshape(-1, n)
@@ -190,7 +156,7 @@ def _thin_parts(job: tuple[Ladders, int, int, bytes], first: int, count: int, ru
     ladders = ladders.part(first, count)
     labels = np.empty((n_rounds, count, LANES, ladders.sampler.model.n_variables), np.int32)
     for index in range(n_rounds):
-        ladders.advance(n_steps, _derived(key, index), run, first)
+        ladders.advance(n_steps, derived_key(key, index), run, first)
         labels[index] = ladders.state[:, 0].transpose(0, 2, 1)
     run.advance(count)
     return labels
@@ -200,11 +166,12 @@ def sample(model: MRF, n_samples: int, context: Context) -> Samples:
     """Labellings whose law tends to the model's as effort grows. Those from one chain are correlated."""
     work, n_batches = budget(model, context.effort) / 2, -(-n_samples // LANES)
     chains = _chains_for(model, False, work, context)
-    if isinstance(chains, _Draws):
+    if isinstance(chains, Draws):
         # The bias of picking by weight is about the weights' relative variance over the number of draws.
         n_draws = 2 * math.ceil(context.effort * min(1 + 100 * (1 / chains.efficiency - 1), 64) - 0.5 + 1e-9)
         job = chains.guide, max(n_draws, 2), context.key()
-        labels = np.concatenate(list(context.spread(_resample_batches, job, n_batches, "batch")))
+        where = context if _is_portable(chains) else Context(workers=context.n_threads)
+        labels = np.concatenate(list(where.spread(_resample_batches, job, n_batches, "batch")))
     else:
         most_steps = max(int(work / chains.work), LEAST_STEPS)
         n_steps = min(most_steps, math.ceil(2 * MOST_PILOT_STEPS * context.effort))

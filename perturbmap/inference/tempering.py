@@ -23,7 +23,7 @@ FIELD_POWER = 1.25
 SOFT_COST = 12.0
 PROBE_STEPS, PROBE_RATIO, LEAST_BETA = 8, 0.75, 1e-3
 MOST_MEMORY = 0.2
-LEAST_TEMPERED_SWEEPS = 3000
+LEAST_CLUSTERED_SWEEPS, LEAST_TEMPERED_SWEEPS = 24, 3000
 WIDEST_RATIO, NARROWEST_RATIO, MOST_RUNGS = 0.78, 0.93, 32
 ENOUGH_STEPS = 2000
 
@@ -35,10 +35,17 @@ class Ladders:
     sampler: Sampler
     betas: Floats
     state: State  # (n_ladders, n_rungs, n_variables, LANES)
+    clusters: bool = True
 
     @property
     def n_parts(self) -> int:
         return len(self.state)
+
+    @property
+    def heats(self) -> Floats:
+        """For each rung, the scales of the unary, pairwise and reference costs, and the ceiling of an edge."""
+        ceilings = np.where((self.betas < 1) & self.sampler.kernel.wide, SOFT_COST, math.inf)
+        return np.stack([self.betas**FIELD_POWER, self.betas, np.zeros(len(ceilings)), ceilings], axis=1)
 
     @property
     def _cluster_work(self) -> float:
@@ -51,7 +58,7 @@ class Ladders:
         periods = np.zeros(len(self.betas), np.int32)
         periods[-1] = 1
         periods[0] = np.clip(self._cluster_work / (SWEEPS_PER_STEP * self.sampler.kernel.work), 1, 4)
-        return periods
+        return periods * self.clusters
 
     @property
     def work(self) -> float:
@@ -62,17 +69,24 @@ class Ladders:
         return self.n_parts * (sweeping + n_moves * self._cluster_work)
 
     def part(self, first: int, count: int) -> "Ladders":
-        return Ladders(self.sampler, self.betas, self.state[first : first + count].copy())
+        return Ladders(self.sampler, self.betas, self.state[first : first + count].copy(), self.clusters)
 
     def advance(self, n_steps: int, key: bytes, run: Run, first: int = 0, tally: Tally | None = None) -> None:
         """`first` is the number of the first of these ladders, when they are a part of more."""
-        betas = self.betas
-        ceilings = np.where(betas < 1, SOFT_COST if self.sampler.kernel.wide else math.inf, math.inf)
-        heats = np.stack([betas**FIELD_POWER, betas, np.zeros(len(betas)), ceilings], axis=1)
         weights = np.ones((self.n_parts, LANES), np.float32)
         sums, pairs = (None, None) if tally is None else tally.records(weights, n_steps * SWEEPS_PER_STEP)
         self.sampler.kernel.climb(
-            self.state, heats, self._periods, SWEEPS_PER_STEP, n_steps, key, first, weights, sums, pairs, run
+            self.state,
+            self.heats,
+            self._periods,
+            SWEEPS_PER_STEP,
+            n_steps,
+            key,
+            first,
+            weights,
+            sums,
+            pairs,
+            run,
         )
 
     def repair(self, run: Run) -> bool:
@@ -96,7 +110,7 @@ def perturbed_start(sampler: Sampler, work: float, context: Context) -> State:
         )
     state = pack(model.unary.argmin(axis=-1)[None])
     with context.run() as run:
-        sampler.sweep(state, [0.25, 0.5], context.key(), run)
+        sampler.sweep(state, [0.5], context.key(), run)
     return state
 
 
@@ -122,18 +136,25 @@ def _memory(sampler: Sampler, beta: float, context: Context, run: Run) -> float:
     return max(_kept(*states), _kept(*agreements) if len(first) else 0)
 
 
-def ladders_for(sampler: Sampler, start: State, work: float, edges: bool, context: Context) -> Ladders:
-    """Ladders from a start, which reach up to where chains forget quickly if `work` can pay for that."""
+def mixing_beta(sampler: Sampler, work: float, context: Context) -> float:
+    """The inverse temperature at which chains forget quickly, or 1 if `work` could not pay for a ladder."""
     hottest = 1.0
     if work >= LEAST_TEMPERED_SWEEPS * sampler.kernel.work:
         with context.run() as run:
             while hottest > LEAST_BETA and _memory(sampler, hottest, context, run) > MOST_MEMORY:
                 hottest *= PROBE_RATIO
+    return hottest
+
+
+def ladders_for(sampler: Sampler, start: State, hottest: float, work: float, edges: bool) -> Ladders:
+    """As many ladders from one start up to the hottest rung as `work` pays for."""
 
     def spaced(ratio: float) -> Ladders:
         n_rungs = min(1 + math.ceil(math.log(hottest) / math.log(ratio)), MOST_RUNGS)
         return Ladders(sampler, np.geomspace(1, hottest, n_rungs), np.stack([start] * n_rungs, axis=1))
 
+    if work < LEAST_CLUSTERED_SWEEPS * sampler.kernel.work:
+        return Ladders(sampler, np.ones(1), start[:, None], clusters=False)
     # Spare work goes first to closer rungs, and then to more ladders.
     ladder = spaced(WIDEST_RATIO)
     spare = max(work / (ENOUGH_STEPS * ladder.work), 1)

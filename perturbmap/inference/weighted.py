@@ -1,0 +1,111 @@
+"""Short chains that each start from a fresh, weighted draw of a proposal close to the model."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from perturbmap._context import Context
+from perturbmap._core.base import Run
+from perturbmap._types import Floats
+from perturbmap.inference import minibucket
+from perturbmap.inference.chains import LANES, Sampler, State, budget, derived_key, pack, unpack
+from perturbmap.inference.lattice import Guide
+from perturbmap.inference.tally import Tally, most_parts
+from perturbmap.model import MRF
+
+SWEEPS_PER_DRAW = 4
+PILOT_SHARE, LEAST_PILOT_BATCHES, MOST_PILOT_BATCHES = 1 / 16, 4, 16
+LEAST_EFFECTIVE_DRAWS = 14
+ENVELOPE_EFFORTS = 1 / 4, 1
+HOPELESS_GAP = 12  # in nats, from the best of a batch of draws to the envelope's ceiling
+ENVELOPE_WORK = 300  # of a batch of draws, for each variable and edge
+
+
+def envelopes(model: MRF, context: Context) -> Iterator[minibucket.Envelope]:
+    """Ever closer mini-bucket proposals, while they are affordable and there is hope of a useful one."""
+    for effort in ENVELOPE_EFFORTS:
+        part = context.part(effort=effort)
+        if 4 * model.n_edges * model.n_labels**2 > minibucket.entry_budget(model, part.effort):
+            return
+        envelope = minibucket.fit(model, part)
+        yield envelope
+        if envelope.ceiling - envelope.draw(LANES, context).max() > HOPELESS_GAP:
+            return
+
+
+@dataclass(frozen=True)
+class EnvelopeGuide:
+    """Draws batches as `Guide` does, but on any graph. It stays in its process, so it needs no ranges."""
+
+    sampler: Sampler
+    envelope: minibucket.Envelope
+
+    @property
+    def work(self) -> int:
+        return ENVELOPE_WORK * (self.sampler.model.n_variables + self.sampler.model.n_edges)
+
+    def draw(self, n_batches: int, key: bytes, run: Run, first_batch: int = 0) -> tuple[State, Floats]:
+        labels = np.empty((n_batches * LANES, *self.sampler.model.shape), np.int32)
+        log_weights = np.empty(len(labels))
+        self.envelope.buckets.weigh(derived_key(key, first_batch), None, labels, log_weights, run)
+        return pack(labels), log_weights
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Chains that advance and are tallied as `Ladders` are. A step replaces them all."""
+
+    guide: Guide | EnvelopeGuide
+    n_parts: int
+    usual_log_weight: float
+    efficiency: float  # the effective share of the draws
+
+    @property
+    def sampler(self) -> Sampler:
+        return self.guide.sampler
+
+    @property
+    def work(self) -> float:
+        return self.n_parts * (self.guide.work + SWEEPS_PER_DRAW * self.sampler.kernel.work)
+
+    def part(self, first: int, count: int) -> "Draws":
+        return replace(self, n_parts=count)
+
+    def advance(self, n_steps: int, key: bytes, run: Run, first: int, tally: Tally) -> None:
+        heats, periods = np.array([1.0, 1.0, 0.0, math.inf]), np.zeros(1, np.int32)
+        for step in range(n_steps):
+            state, logs = self.guide.draw(self.n_parts, derived_key(key, 2 * step), run, first)
+            # The limit keeps float32 sums finite; a weight near it is all that counts anyway.
+            weights = np.exp(np.minimum(logs - self.usual_log_weight, 60)).astype(np.float32)
+            sums, pairs = tally.records(weights.reshape(-1, LANES), SWEEPS_PER_DRAW)
+            sweep_key = derived_key(key, 2 * step + 1)
+            self.sampler.kernel.climb(
+                state[:, None],
+                heats,
+                periods,
+                SWEEPS_PER_DRAW,
+                1,
+                sweep_key,
+                first,
+                weights,
+                sums,
+                pairs,
+                run,
+            )
+
+
+def tried(guide: Guide | EnvelopeGuide, edges: bool, context: Context) -> Draws | State | None:
+    """Chains from a guide whose weights are even enough; else its best draws, if any is possible."""
+    affordable = PILOT_SHARE * budget(guide.sampler.model, context.effort) / guide.work
+    n_batches = 2 * int(np.clip(affordable, LEAST_PILOT_BATCHES, MOST_PILOT_BATCHES) / 2)
+    with context.run() as run:
+        state, logs = guide.draw(n_batches, context.key(), run)
+    if (top := float(logs.max())) == -math.inf:
+        return None
+    weights = np.exp(logs - top)
+    efficiency = float(weights.mean() ** 2 / np.mean(weights**2))
+    if efficiency * len(weights) >= LEAST_EFFECTIVE_DRAWS:
+        return Draws(guide, max(most_parts(guide.sampler, edges), 2), top, efficiency)
+    return pack(unpack(state, guide.sampler.model.shape)[np.argsort(-logs, kind="stable")[:LANES]])
