@@ -134,7 +134,7 @@ def uncertainty(
         else _validate.finite_array("marginals", marginals)
     )
     plane, ax = _plane("marginals", entropy, index), _axes(ax)
-    shown = _show(ax, plane, cmap="magma", vmin=0, vmax=max(float(entropy.max()), math.log(2)))
+    shown = _show(ax, plane, cmap="magma", vmin=entropy.min(), vmax=max(float(entropy.max()), math.log(2)))
     _colour_bar(ax, shown, "entropy (nats)")
     return ax
 

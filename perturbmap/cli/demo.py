@@ -18,7 +18,7 @@ _BACKGROUND = [
 _ASTRONAUT = [
     [(90, 165), (40, 200), (40, 260), (95, 280), (130, 230), (215, 230), (330, 220), (470, 190)],
     [(180, 140), (240, 100), (320, 45), (440, 40), (490, 100)],
-    [(215, 290), (290, 335), (335, 305), (352, 258), (470, 258)],
+    [(215, 290), (290, 335), (335, 305), (352, 258), (400, 260), (500, 266)],
     [(180, 152), (235, 175), (262, 215)],
     [(335, 150), (375, 185), (400, 150), (480, 180)],
 ]
@@ -34,24 +34,17 @@ def _run(arguments: argparse.Namespace) -> None:
         model = pm.vision.segmentation(photograph, scribbles)
     report.say("model", f"{model.shape[1]}x{model.shape[0]} pixels, 2 classes, {model.n_edges:,} edges")
     with run_options(arguments) as options:
-        with report.timing("solve"):
-            best = pm.solve(model, workers=options["workers"])
-        report.add_solution(best)
         with report.timing("draws"):
             pm.perturb(model, arguments.draws, solver="graphcut", **options)
         rate = arguments.draws / report.seconds("draws")
         report.summary |= {"n_draws": arguments.draws, "draws_per_second": rate}
         report.say("draws", f"{arguments.draws:,} exact perturbed cuts, {rate:,.0f} draws per second")
-        with report.timing("marginals"):
-            marginals = pm.marginals(model, effort=arguments.effort, **options)
-        report.add_marginals(marginals)
-        with report.timing("log_partition"):
-            report.add_bracket(pm.log_partition(model, effort=arguments.effort, **options))
+        labels, marginals = report.infer(model, options)
 
-    report.add_pixel_results(best.labels, marginals.probabilities, marginals.entropy)
+    report.add_pixel_results(labels, marginals.probabilities, marginals.entropy)
     panels = [
         ("photograph and scribbles", partial(pm.plot.labels, scribbles - 1, photograph, opacity=1)),
-        ("segmentation", partial(pm.plot.labels, best, photograph)),
+        ("segmentation", partial(pm.plot.labels, labels, photograph)),
         ("uncertainty", partial(pm.plot.uncertainty, marginals)),
     ]
     report.add_overview(panels, model.shape)
@@ -77,3 +70,4 @@ def register(subparsers: Subparsers) -> None:
         metavar="N",
         help="perturbed draws to make (default: 300)",
     )
+    parser.set_defaults(logz=True)

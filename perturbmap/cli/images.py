@@ -1,58 +1,22 @@
 """The commands that work on images."""
 
 import argparse
-import math
 from functools import partial
 
 import numpy as np
 
 import perturbmap as pm
-from perturbmap._types import Labels
-from perturbmap.cli import demo
+from perturbmap.cli import demo, denoise
 from perturbmap.cli.common import (
-    RunOptions,
     Subparsers,
     add_command,
-    bounded,
     positive_integer,
     positive_number,
     run_options,
 )
-from perturbmap.cli.reports import Report, title_of
-from perturbmap.io.images import Picture, Pixels, read_image
+from perturbmap.cli.reports import Report, check_affordable, slice_note, title_of
+from perturbmap.io.images import read_image
 from perturbmap.io.scribbles import SCRIBBLE_FORMATS, interpret_scribbles
-from perturbmap.model.limits import MAX_LABELS, check_limit
-from perturbmap.vision._pixels import noise_level
-from perturbmap.vision.restoration import is_two_valued
-
-MAX_ENTRIES = 2**29  # pixels times labels
-
-_LEVELS_PER_SIGMA = 3
-_FEWEST_LEVELS, _MOST_LEVELS = 48, 256
-
-
-def _check_entries(picture: Picture, n_labels: int, what: str) -> None:
-    check_limit(picture.name, math.prod(picture.shape) * n_labels, f"pixels times {what}", MAX_ENTRIES)
-
-
-def _infer(
-    model: pm.MRF, arguments: argparse.Namespace, options: RunOptions, report: Report
-) -> tuple[Labels, pm.Marginals]:
-    report.summary |= {"shape": model.shape, "n_labels": model.n_labels}
-    with report.timing("solve"):
-        best = pm.solve(model, workers=options["workers"])
-    report.add_solution(best)
-    with report.timing("marginals"):
-        found = pm.marginals(model, effort=arguments.effort, **options)
-    report.add_marginals(found)
-    if arguments.logz:
-        with report.timing("log_partition"):
-            report.add_bracket(pm.log_partition(model, effort=arguments.effort, **options))
-    return best.labels, found
-
-
-def _slice_note(shape: tuple[int, ...], index: int) -> str:
-    return f", slice {index}" if len(shape) == 3 else ""
 
 
 def _segment(arguments: argparse.Namespace) -> None:
@@ -61,7 +25,7 @@ def _segment(arguments: argparse.Namespace) -> None:
     scribbles = interpret_scribbles(read_image(arguments.scribbles), picture, arguments.scribble_format)
     classes, marks = scribbles.classes, scribbles.marks
     own_labels = np.array([found.label for found in classes], np.int32)
-    _check_entries(picture, int(own_labels[-1]) + 1, "classes")
+    check_affordable(picture, int(own_labels[-1]) + 1, "classes")
     counts = np.bincount(marks.ravel(), minlength=len(classes) + 1)[1:].tolist()
     report.summary["scribble_format"] = scribbles.format
     report.summary["classes"] = [
@@ -74,7 +38,7 @@ def _segment(arguments: argparse.Namespace) -> None:
     with report.timing("model"):
         model = pm.vision.segmentation(picture.pixels, marks, spacing=arguments.spacing)
     with run_options(arguments) as options:
-        labels, marginals = _infer(model, arguments, options, report)
+        labels, marginals = report.infer(model, options)
     # Class numbers may leave gaps, which the model is spared.
     probabilities = np.zeros((*picture.shape, own_labels[-1] + 1), np.float32)
     probabilities[..., own_labels] = marginals.probabilities
@@ -87,7 +51,7 @@ def _segment(arguments: argparse.Namespace) -> None:
     opacity = 1.0 if np.mean(marks > 0) < 0.2 else 0.5
     panels = [
         (
-            title_of(picture.name) + _slice_note(picture.shape, index),
+            title_of(picture.name) + slice_note(picture.shape, index),
             partial(draw, marks - 1, opacity=opacity),
         ),
         ("segmentation", partial(draw, labels)),
@@ -105,7 +69,7 @@ def _stereo(arguments: argparse.Namespace) -> None:
         raise ValueError(f"{sizes}, but a stereo pair is two single images of one size")
     if arguments.disparities > left.shape[1]:
         raise ValueError(f"--disparities is {arguments.disparities}, but {left.name} is {left.size_text}")
-    _check_entries(left, arguments.disparities, "disparities")
+    check_affordable(left, arguments.disparities, "disparities")
     pair = [left.pixels, right.pixels]
     if left.pixels.shape != right.pixels.shape:
         pair = [pixels.mean(axis=-1) for pixels in pair]
@@ -113,7 +77,7 @@ def _stereo(arguments: argparse.Namespace) -> None:
     with report.timing("model"):
         model = pm.vision.stereo(pair[0], pair[1], arguments.disparities)
     with run_options(arguments) as options:
-        labels, marginals = _infer(model, arguments, options, report)
+        labels, marginals = report.infer(model, options)
     report.add_pixel_results(labels, marginals.probabilities, marginals.entropy)
     panels = [
         (title_of(left.name), partial(pm.plot.image, left.pixels[..., :3])),
@@ -121,59 +85,6 @@ def _stereo(arguments: argparse.Namespace) -> None:
         ("uncertainty", partial(pm.plot.uncertainty, marginals)),
     ]
     report.add_overview(panels, left.shape)
-    report.finish()
-
-
-def _enough_levels(pixels: Pixels, sigma: float | None) -> int | None:
-    """As few levels as the noise allows, or None for those that `grey_levels` chooses."""
-    if sigma is None and is_two_valued(pixels):
-        return 2
-    noise = sigma or float(np.mean([noise_level(plane) for plane in np.moveaxis(pixels, -1, 0)]))
-    span = _LEVELS_PER_SIGMA * (float(pixels.max()) - float(pixels.min()))
-    if span >= noise * (len(pm.vision.grey_levels(pixels)) - 1):
-        return None
-    return min(max(math.ceil(span / noise) + 1, _FEWEST_LEVELS), _MOST_LEVELS)
-
-
-def _denoise(arguments: argparse.Namespace) -> None:
-    report = Report(arguments, [arguments.image, *filter(None, [arguments.mask])], ["denoised"])
-    picture = read_image(arguments.image)
-    pixels, n_channels = picture.pixels, picture.pixels.shape[-1]
-    if n_channels > 1 and (len(picture.shape) == 3 or n_channels > 4):
-        raise ValueError(
-            f"{picture.name} is {picture.size_text} with {n_channels} channels; denoise each on its own"
-        )
-    known = None
-    if arguments.mask:
-        mask = read_image(arguments.mask)
-        if mask.shape != picture.shape:
-            raise ValueError(f"{mask.name} is {mask.size_text}, but {picture.name} is {picture.size_text}")
-        known = mask.pixels.max(axis=-1) > mask.pixels.max() / 2
-    n_levels = arguments.levels or _enough_levels(pixels, arguments.sigma)
-    levels = pm.vision.grey_levels(pixels, n_levels)
-    _check_entries(
-        picture, n_channels * len(levels), f"channels times levels (it has {len(levels)}; see --levels)"
-    )
-    report.summary["levels"] = levels
-
-    with report.timing("model"):
-        noisy = pixels[..., 0] if n_channels == 1 else pixels
-        model = pm.vision.denoising(noisy, sigma=arguments.sigma, n_levels=n_levels, mask=known)
-    with run_options(arguments) as options:
-        labels, marginals = _infer(model, arguments, options, report)
-    values = levels if pixels.dtype.kind == "f" else np.rint(levels)
-    clean = values.astype(pixels.dtype)[labels].reshape(pixels.shape)
-    report.add_pixel_results(labels, marginals.probabilities, marginals.entropy, n_channels)
-    report.add_image("denoised", clean)
-    panels = [
-        (
-            title_of(picture.name) + _slice_note(picture.shape, len(pixels) // 2),
-            partial(pm.plot.image, pixels),
-        ),
-        ("denoised", partial(pm.plot.image, clean)),
-        ("uncertainty", partial(pm.plot.uncertainty, marginals.entropy.reshape(pixels.shape).mean(axis=-1))),
-    ]
-    report.add_overview(panels, picture.shape)
     report.finish()
 
 
@@ -221,33 +132,6 @@ def register(subparsers: Subparsers) -> None:
         help="try shifts of 0 to N - 1 pixels",
     )
 
-    denoise = add_command(
-        subparsers,
-        "denoise",
-        _denoise,
-        "remove the noise from an image or a stack, with its uncertainty",
-        [
-            "perturbmap denoise noisy.png -o out",
-            "perturbmap denoise scan.tif --sigma 40 --mask known.png -o out",
-        ],
-    )
-    denoise.add_argument("image", metavar="IMAGE", help="PNG, JPEG, TIFF or .npy; grey or colour")
-    denoise.add_argument(
-        "--sigma",
-        type=positive_number,
-        metavar="X",
-        help="the noise's standard deviation (default: estimated)",
-    )
-    denoise.add_argument(
-        "--levels",
-        type=bounded(int, lambda value: 2 <= value <= MAX_LABELS, f"a count from 2 to {MAX_LABELS}"),
-        metavar="N",
-        help="how many grey levels to choose from (default: three per sigma, from 48 to 256)",
-    )
-    denoise.add_argument(
-        "--mask", metavar="IMAGE", help="black where pixels are missing and should be filled in"
-    )
-
-    for parser in (segment, stereo, denoise):
+    for parser in (segment, stereo, denoise.register(subparsers)):
         parser.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder for the results")
         parser.add_argument("--logz", action="store_true", help="also bracket ln Z, which takes longer")

@@ -5,7 +5,9 @@ from __future__ import annotations
 import argparse
 import errno
 import itertools
+import math
 import os
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -16,10 +18,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from perturbmap.cli.common import result_fields, to_json
+import perturbmap as pm
+from perturbmap._errors import TooLargeError
+from perturbmap.cli.common import RunOptions, result_fields, to_json
 from perturbmap.inference.results import LogPartition, Marginals
 from perturbmap.io.atomic import refuse_overwriting, replacing
-from perturbmap.io.images import Pixels, image_suffix, write_image
+from perturbmap.io.images import Picture, Pixels, image_suffix, write_image
+from perturbmap.model.limits import check_limit
 from perturbmap.solvers.base import Solution
 
 if TYPE_CHECKING:
@@ -27,9 +32,31 @@ if TYPE_CHECKING:
 
 Panel = tuple[str, Callable[..., object]]  # a title, and a function of `pm.plot` that lacks only `ax`
 
+MAX_ENTRIES = 2**30  # pixels times labels
+
+_BYTES_PER_PIXEL, _BYTES_PER_ENTRY = 200, 48
 _STEMS = ("labels", "probabilities", "entropy", "overview", "summary")
 _PANEL_INCHES = 5.0
 _LONGEST_TITLE = 56
+
+
+def check_affordable(picture: Picture, n_labels: int, what: str) -> None:
+    """Refuse a model past the limit, or one that the system would kill for its memory halfway through."""
+    n_pixels = math.prod(picture.shape)
+    check_limit(picture.name, n_pixels * n_labels, f"pixels times {what}", MAX_ENTRIES)
+    needed = n_pixels * (_BYTES_PER_PIXEL + _BYTES_PER_ENTRY * n_labels)
+    present = (
+        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if sys.platform != "win32" else math.inf
+    )
+    if needed > present:
+        raise TooLargeError(
+            f"{picture.name} with {n_labels} {what} needs about {needed / 1e9:.1f} GB of memory, "
+            f"but this machine has {present / 1e9:.1f}; crop it or scale it down"
+        )
+
+
+def slice_note(shape: tuple[int, ...], index: int) -> str:
+    return f", slice {index}" if len(shape) == 3 else ""
 
 
 def title_of(path: str) -> str:
@@ -46,7 +73,7 @@ def _write_overview(path: Path, panels: Sequence[Panel], shape: tuple[int, ...])
     height = _PANEL_INCHES * float(np.clip(shape[-2] / shape[-1], 0.3, 1.5))
     with style.context("default"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(len(panels) * (_PANEL_INCHES + 0.45), height + 0.4), layout="constrained")
+        figure = Figure(figsize=(len(panels) * (_PANEL_INCHES + 0.45), height + 0.6), layout="constrained")
         axes: Sequence[Axes] = list(figure.subplots(1, len(panels)))
         for ax, (title, draw) in zip(axes, panels, strict=True):
             draw(ax=ax)
@@ -63,6 +90,7 @@ class Report:
         import matplotlib  # noqa: F401  a missing extra is reported before the work, not after
 
         self._folder, self._as_json = Path(arguments.output), arguments.json
+        self._effort, self._with_bracket = arguments.effort, arguments.logz
         self._writers: dict[str, Callable[[Path], object]] = {}
         self.summary: dict[str, Any] = {
             "inputs": list(inputs),
@@ -93,14 +121,27 @@ class Report:
         if not self._as_json:
             print(f"{topic:<14}{text}", flush=True)
 
-    def add_pixel_results(
-        self, labels: Pixels, probabilities: Pixels, entropy: Pixels, n_channels: int = 1
-    ) -> None:
-        small = labels.astype(np.uint8 if probabilities.shape[-1] <= 256 else np.uint16)
-        self.add_image("labels", small[..., None] if n_channels == 1 else small)
+    def infer(self, model: pm.MRF, options: RunOptions) -> tuple[Pixels, Marginals]:
+        """The best labels and the marginals, by the default methods."""
+        self.summary |= {"shape": model.shape, "n_labels": model.n_labels}
+        with self.timing("solve"):
+            best = pm.solve(model, workers=options["workers"])
+        self._add_solution(best)
+        with self.timing("marginals"):
+            marginals = pm.marginals(model, effort=self._effort, **options)
+        self._add_marginals(marginals)
+        if self._with_bracket:
+            with self.timing("log_partition"):
+                self._add_bracket(pm.log_partition(model, effort=self._effort, **options))
+        return best.labels, marginals
+
+    def add_pixel_results(self, labels: Pixels, probabilities: Pixels | None, entropy: Pixels) -> None:
+        small = labels.astype(np.uint8 if labels.max() <= 255 else np.uint16)
+        self.add_image("labels", small.reshape(*self.summary["shape"], -1))
         self._writers["labels.npy"] = partial(np.save, arr=labels)
-        self._writers["probabilities.npy"] = partial(np.save, arr=np.asarray(probabilities, np.float32))
-        self._writers["entropy.npy"] = partial(np.save, arr=entropy.astype(np.float32))
+        for name, array in (("probabilities", probabilities), ("entropy", entropy)):
+            if array is not None:
+                self._writers[f"{name}.npy"] = partial(np.save, arr=np.asarray(array, np.float32))
 
     def add_image(self, name: str, pixels: Pixels) -> None:
         """`pixels` is (*shape, channels)."""
@@ -109,7 +150,7 @@ class Report:
     def add_overview(self, panels: Sequence[Panel], shape: tuple[int, ...]) -> None:
         self._writers["overview.png"] = partial(_write_overview, panels=panels, shape=shape)
 
-    def add_solution(self, best: Solution) -> None:
+    def _add_solution(self, best: Solution) -> None:
         self.summary |= {name: value for name, value in result_fields(best).items() if name != "labels"}
         proof = (
             "proved optimal"
@@ -118,7 +159,7 @@ class Report:
         )
         self.say("MAP energy", f"{best.energy:,.2f}, {proof} ({best.method})")
 
-    def add_marginals(self, found: Marginals) -> None:
+    def _add_marginals(self, found: Marginals) -> None:
         mean = float(found.entropy.mean())
         error = None if found.standard_error is None else float(found.standard_error.mean())
         self.summary["marginals"] = {
@@ -129,7 +170,7 @@ class Report:
         }
         self.say("uncertainty", f"mean entropy {mean:.4f} nats ({found.method})")
 
-    def add_bracket(self, z: LogPartition) -> None:
+    def _add_bracket(self, z: LogPartition) -> None:
         self.summary["log_partition"] = result_fields(z)
         bounds = f"{z.lower:,.2f} <= ln Z <= {z.upper:,.2f} with {100 * z.confidence_level:g}% confidence"
         self.say(

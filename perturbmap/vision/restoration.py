@@ -1,5 +1,6 @@
 """Denoising and inpainting."""
 
+import itertools
 import math
 from typing import Any
 
@@ -10,11 +11,10 @@ from perturbmap import _validate
 from perturbmap._types import Floats, Mask
 from perturbmap.model import MRF, Linear
 from perturbmap.model.limits import MAX_LABELS, check_size
-from perturbmap.model.topology import Grid
 from perturbmap.vision._pixels import box_mean, checked_image, noise_level
 
 _BYTE_LEVELS = 256
-_MOST_CHANNELS = 4
+MOST_CHANNELS = 4
 _SMOOTHNESS = 2.6  # per unit of noise, shared among a pixel's axes
 _EDGE_SLOPE = 0.25  # the slope, in units of noise, at which smoothing halves
 _BINARY_SMOOTHNESS = 2.4
@@ -50,18 +50,6 @@ def _flip_rate(bits: Mask) -> float:
     return float(np.clip(rate, 1e-6, 0.4))
 
 
-def _binary_terms(planes: Floats, known: Mask, levels: Floats) -> tuple[Floats, Floats]:
-    """Costs for an image of two values, some of which were flipped."""
-    low, high = planes.min(), planes.max()
-    rate = float(np.mean([_flip_rate(plane == high) for plane in planes]))
-    ends = np.abs(levels - [[low], [high]]).argmin(axis=1)
-    costs = np.full((3, len(levels)), math.inf)
-    costs[:, ends] = math.log((1 - rate) / rate) * (1 - np.eye(3, 2)) * [[1], [1], [0]]
-    n_axes = planes.ndim - 1
-    weight = _BINARY_SMOOTHNESS / n_axes / max(ends[1] - ends[0], 1)
-    return costs[np.where(known, planes == high, 2)], np.full((n_axes, *planes.shape), weight)
-
-
 def _local_mean(plane: Floats, known: Mask) -> Floats:
     """A smooth copy, in which each unknown pixel takes the value of the nearest known one."""
     if known.any() and not known.all():
@@ -85,26 +73,51 @@ def _impulses(planes: Floats) -> Mask:
     return lone if lone.mean() >= _LEAST_IMPULSES else np.zeros_like(lone)
 
 
-def _grey_terms(planes: Floats, known: Mask, levels: Floats, sigma: float | None) -> tuple[Floats, Floats]:
-    """Costs for Gaussian noise, and weights that fall where a smooth copy of the image has an edge."""
-    step = (levels[-1] - levels[0]) / max(len(levels) - 1, 1) or 1.0
-    known = known & ~_impulses(planes)
-    values = (planes - levels[0]) / step
-    if sigma is None:
-        noise = float(np.mean([noise_level(plane, seen) for plane, seen in zip(values, known, strict=True)]))
-    else:
-        noise = sigma / step
-    noise = max(noise, 12**-0.5)  # rounding to the levels is noise too
-    costs = np.subtract.outer(values, np.arange(len(levels)))
-    costs *= (known / (noise * math.sqrt(2)))[..., None]
-    np.square(costs, out=costs)
+class Denoiser:
+    """What is estimated from a whole image (channels, *shape), from which any part's costs follow."""
 
-    smooth = np.stack([_local_mean(plane, seen) for plane, seen in zip(values, known, strict=True)])
-    axes = range(1, planes.ndim)
-    steps = np.stack([np.diff(smooth, axis=axis, append=smooth.take([-1], axis)) for axis in axes])
-    slopes = np.sqrt(np.square(steps).mean(axis=1, keepdims=True))  # the channels share their edges
-    weights = _SMOOTHNESS / len(axes) / (noise + slopes / _EDGE_SLOPE)
-    return costs, np.broadcast_to(weights, steps.shape)
+    def __init__(self, planes: NDArray[Any], known: Mask, levels: Floats, sigma: float | None) -> None:
+        step = (levels[-1] - levels[0]) / max(len(levels) - 1, 1) or 1.0
+        self._values: Floats = (planes - levels[0]) / step
+        self._known, self._labels = known, np.arange(len(levels))
+        self._flip_cost: float | None = None
+        n_axes = planes.ndim - 1
+        if sigma is None and is_two_valued(planes):
+            rate = float(np.mean([_flip_rate(plane) for plane in planes == planes.max()]))
+            self._flip_cost = math.log((1 - rate) / rate)
+            self._ends = np.rint([self._values.min(), self._values.max()])
+            weight = _BINARY_SMOOTHNESS / n_axes / np.ptp(self._ends)
+            self._weights = np.broadcast_to(weight, (n_axes, *planes.shape[1:]))
+            return
+        self._known = known & ~_impulses(self._values)
+        channels = list(zip(self._values, self._known, strict=True))
+        noise = sigma / step if sigma else float(np.mean([noise_level(*channel) for channel in channels]))
+        self._noise = max(noise, 12**-0.5)  # rounding to the levels is noise too
+        squares = np.zeros((n_axes, *planes.shape[1:]))
+        for smooth in itertools.starmap(_local_mean, channels):
+            for axis, square in enumerate(squares):
+                square += np.square(np.diff(smooth, axis=axis, append=smooth.take([-1], axis)))
+        slopes = np.sqrt(squares / len(planes))  # the channels share their edges
+        self._weights = _SMOOTHNESS / n_axes / (self._noise + slopes / _EDGE_SLOPE)
+
+    def _costs(self, values: Floats, known: Mask) -> Floats:
+        costs: Floats = np.subtract.outer(values, self._labels)
+        if self._flip_cost is not None:
+            flipped = (np.abs(costs) > 0.5) & known[..., None]
+            return np.where(np.isin(self._labels, self._ends), self._flip_cost * flipped, math.inf)
+        costs *= (known / (self._noise * math.sqrt(2)))[..., None]
+        return np.square(costs, out=costs)
+
+    def part(self, channel: int, region: tuple[slice, ...] = ()) -> MRF:
+        """The model of one channel, or of a box within it."""
+        costs = self._costs(self._values[channel][region], self._known[channel][region])
+        return MRF.grid(costs, Linear(), self._weights[:, *region])
+
+    def all_channels(self) -> MRF:
+        """The model of a flat image's channels side by side, along a last axis without edges."""
+        costs = self._costs(np.moveaxis(self._values, 0, 2), np.moveaxis(self._known, 0, 2))
+        weights = np.broadcast_to(self._weights[..., None], (2, *costs.shape[:3]))
+        return MRF.grid(costs, Linear(), weights, offsets=[(1, 0, 0), (0, 1, 0)])
 
 
 def denoising(
@@ -134,7 +147,7 @@ def denoising(
         )
     levels = grey_levels(pixels, n_levels)
     check_size("the denoising model", pixels.size, len(levels))
-    coloured = pixels.ndim == 3 and pixels.shape[2] <= _MOST_CHANNELS
+    coloured = pixels.ndim == 3 and pixels.shape[2] <= MOST_CHANNELS
     known = np.ones(pixels.shape, bool) if mask is None else checked_image("mask", mask) != 0
     if coloured and known.shape == pixels.shape[:2]:
         known = np.broadcast_to(known[..., None], pixels.shape)
@@ -142,13 +155,5 @@ def denoising(
         raise ValueError(f"mask has shape {known.shape}, but the image has shape {pixels.shape}")
 
     planes, known = (np.moveaxis(x, 2, 0) if coloured else x[None] for x in (pixels, known))
-    planes = planes.astype(np.float64)
-    if sigma is None and is_two_valued(pixels):
-        costs, weights = _binary_terms(planes, known, levels)
-    else:
-        sigma = None if sigma is None else _validate.number("sigma", sigma, 0)
-        costs, weights = _grey_terms(planes, known, levels, sigma)
-    if not coloured:
-        return MRF.grid(costs[0], Linear(), weights[:, 0])
-    within_channel = Grid.checked(pixels.shape, None, None).offsets[:2]
-    return MRF.grid(np.moveaxis(costs, 0, 2), Linear(), np.moveaxis(weights, 1, 3), offsets=within_channel)
+    denoiser = Denoiser(planes, known, levels, None if sigma is None else _validate.number("sigma", sigma, 0))
+    return denoiser.all_channels() if coloured else denoiser.part(0)

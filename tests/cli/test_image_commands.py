@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from perturbmap.cli import images, main, reports
+from perturbmap.cli import denoise, main, reports
 
 RNG = np.random.default_rng(0)
 DISC = np.hypot(*(np.indices((30, 40)) - 15)) < 9
@@ -27,7 +27,7 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def run(capsys):
     def run(command):
-        assert main([*command.split(), "--json", "--workers", "1", "--effort", "0.1"]) == 0
+        assert main([*command.split(), "--json", "--workers", "1", "--effort", "0.02"]) == 0
         return json.loads(capsys.readouterr().out)
 
     return run
@@ -96,8 +96,24 @@ def test_denoise_keeps_the_type_and_the_units(run, channels, scale):
     np.testing.assert_array_equal(found, np.rint(summary["levels"])[np.load("out/labels.npy")])
 
 
+def test_tiles_agree_with_the_whole(run, refusal, monkeypatch):
+    Image.fromarray(np.tile(PHOTO, (2, 2, 1))).save("noisy.png")
+    assert run("denoise noisy.png --levels 16 -o whole")["tiles"] == 1
+    monkeypatch.setattr(denoise, "MOST_ENTRIES_AT_ONCE", 16 * 60**2)
+    assert run("denoise noisy.png --levels 16 -o tiled")["tiles"] == 9
+    for name in ("labels", "probabilities"):
+        assert np.mean(np.abs(np.load(f"whole/{name}.npy") - np.load(f"tiled/{name}.npy"))) < 0.01
+    assert "--logz" in refusal("denoise noisy.png --levels 16 --logz -o tiled")
+
+
+def test_denoise_a_colour_stack(run):
+    tifffile.imwrite("stack.tif", np.stack([PHOTO[5:25, :12]] * 2), photometric="rgb")
+    run("denoise stack.tif --sigma 10 -o out")
+    assert np.std(tifffile.imread("out/denoised.tif")[1, ~DISC[5:25, :12]] - [60, 90, 160]) < 6
+
+
 def test_demo(capsys):
-    assert main(["demo", "--draws", "4", "--effort", "0.05", "--workers", "1"]) == 0
+    assert main(["demo", "--draws", "4", "--effort", "0.02", "--workers", "1"]) == 0
     shown = capsys.readouterr().out
     assert all(
         text in shown for text in ("proved optimal", "<= ln Z <=", "95% confidence", "draws per second")
@@ -148,12 +164,16 @@ def test_bad_input_gets_one_line_and_no_output(refusal, command, message):
     assert not os.path.exists("out")
 
 
-@pytest.mark.parametrize(
-    "command", [SEGMENT, "stereo photo.png photo.png --disparities 9 -o out", "denoise photo.png -o out"]
-)
+@pytest.mark.parametrize("command", [SEGMENT, "stereo photo.png photo.png --disparities 9 -o out"])
 def test_the_size_limit(refusal, monkeypatch, command):
-    monkeypatch.setattr(images, "MAX_ENTRIES", 2000)
+    monkeypatch.setattr(reports, "MAX_ENTRIES", 2000)
     assert "the limit is 2,000" in refusal(command)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there an allocation fails instead")
+def test_a_model_beyond_the_machines_memory_is_refused(refusal, monkeypatch):
+    monkeypatch.setattr(os, "sysconf", lambda name: 100)
+    assert "GB of memory" in refusal(SEGMENT)
 
 
 @pytest.mark.parametrize("command", [SEGMENT, "demo"])

@@ -1,0 +1,163 @@
+"""The denoise command. Its models have many labels, so a large image is done in tiles."""
+
+import argparse
+import itertools
+import math
+from functools import partial
+
+import numpy as np
+
+import perturbmap as pm
+from perturbmap.cli.common import RunOptions, Subparsers, add_command, bounded, positive_number, run_options
+from perturbmap.cli.reports import Report, slice_note, title_of
+from perturbmap.io.images import Picture, Pixels, read_image
+from perturbmap.model.topology import Region
+from perturbmap.vision._pixels import noise_level
+from perturbmap.vision.restoration import MOST_CHANNELS, Denoiser, is_two_valued
+
+MOST_ENTRIES_AT_ONCE = 2**26  # pixels times levels
+MOST_PROBABILITIES = 2**29
+MOST_LEVELS = 1024
+
+_LEVELS_PER_SIGMA = 3
+_USUAL_LEVELS = 48, 256
+_MARGINS = {2: 16, 3: 6}  # by the number of axes; the noise's influence dies out within a few pixels
+
+
+def _enough_levels(pixels: Pixels, sigma: float | None) -> int | None:
+    """As few levels as the noise allows, or None for those that `grey_levels` chooses."""
+    if sigma is None and is_two_valued(pixels):
+        return 2
+    noise = sigma or float(np.mean([noise_level(plane) for plane in np.moveaxis(pixels, -1, 0)]))
+    span = _LEVELS_PER_SIGMA * (float(pixels.max()) - float(pixels.min()))
+    enough = int(np.clip(span / noise + 2, *_USUAL_LEVELS)) if noise else math.inf
+    return int(enough) if enough < len(pm.vision.grey_levels(pixels)) else None
+
+
+def _known_pixels(path: str | None, picture: Picture) -> Pixels:
+    if path is None:
+        return np.ones(picture.shape, bool)
+    mask = read_image(path)
+    if mask.shape != picture.shape:
+        raise ValueError(f"{mask.name} is {mask.size_text}, but {picture.name} is {picture.size_text}")
+    known: Pixels = mask.pixels.max(axis=-1) > mask.pixels.max() / 2
+    if not known.any():
+        raise ValueError(f"{mask.name} is black all over, so no pixel would be known")
+    return known
+
+
+def _box(starts: Pixels, stops: Pixels) -> Region:
+    return tuple(map(slice, starts, stops))
+
+
+def _tiles(shape: tuple[int, ...], most_pixels: int) -> list[tuple[Region, Region, Region]]:
+    """Each tile's core, that core with a margin, and where the core lies within that."""
+    margin, counts = _MARGINS[len(shape)], np.ones(len(shape), int)
+    while math.prod(sides := np.minimum(np.ceil(shape / counts) + 2 * margin, shape)) > most_pixels:
+        counts[sides.argmax()] += 1
+    tiles = []
+    for place in np.ndindex(*counts):
+        starts, stops = (np.add(place, step) * shape // counts for step in (0, 1))
+        firsts = np.maximum(starts - margin, 0)
+        tiles.append(
+            (_box(starts, stops), _box(firsts, stops + margin), _box(starts - firsts, stops - firsts))
+        )
+    return tiles
+
+
+def _in_tiles(
+    denoiser: Denoiser, shape: tuple[int, ...], n_levels: int, options: RunOptions, report: Report
+) -> tuple[Pixels, Pixels | None, Pixels]:
+    """Labels, probabilities if there are not too many, and entropy. `shape` ends in the channels."""
+    from tqdm import tqdm
+
+    parts = list(itertools.product(range(shape[-1]), _tiles(shape[:-1], MOST_ENTRIES_AT_ONCE // n_levels)))
+    report.summary["tiles"] = len(parts)
+    report.say("tiles", f"{len(parts)}, each solved on its own, so there is no energy or bound for the whole")
+    labels, entropy = np.empty(shape, np.int32), np.empty(shape, np.float32)
+    probabilities = None
+    if labels.size * n_levels <= MOST_PROBABILITIES:
+        probabilities = np.empty((*shape, n_levels), np.float32)
+    else:
+        report.say("left out", f"probabilities.npy, which would take {4e-9 * labels.size * n_levels:.1f} GB")
+    rng, workers = np.random.default_rng(options["rng"]), options["workers"]
+    for channel, (core, tile, inner) in tqdm(parts, unit="tile", disable=not options["progress"]):
+        model = denoiser.part(channel, tile)
+        with report.timing("solve"):
+            labels[core][..., channel] = pm.solve(model, workers=workers).labels[inner]
+        with report.timing("marginals"):
+            marginals = pm.marginals(model, effort=report.summary["effort"], rng=rng, workers=workers)
+        entropy[core][..., channel] = marginals.entropy[inner]
+        if probabilities is not None:
+            probabilities[core][..., channel, :] = marginals.probabilities[inner]
+    return labels, probabilities, entropy
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    report = Report(arguments, [arguments.image, *filter(None, [arguments.mask])], ["denoised"])
+    picture = read_image(arguments.image)
+    pixels, n_channels = picture.pixels, picture.pixels.shape[-1]
+    levels = pm.vision.grey_levels(pixels, arguments.levels or _enough_levels(pixels, arguments.sigma))
+    one_grid = n_channels == 1 or (len(picture.shape) == 2 and n_channels <= MOST_CHANNELS)
+    at_once = one_grid and pixels.size * len(levels) <= MOST_ENTRIES_AT_ONCE
+    if arguments.logz and not at_once:
+        raise ValueError(f"{picture.name} has to be done in tiles, which give no ln Z; leave out --logz")
+    planes = np.moveaxis(pixels, -1, 0)
+    known = np.broadcast_to(_known_pixels(arguments.mask, picture), planes.shape)
+    with report.timing("model"):
+        denoiser = Denoiser(planes, known, levels, arguments.sigma)
+
+    with run_options(arguments) as options:
+        if at_once:
+            labels, marginals = report.infer(
+                denoiser.all_channels() if n_channels > 1 else denoiser.part(0), options
+            )
+            probabilities: Pixels | None = marginals.probabilities
+            entropy, report.summary["tiles"] = marginals.entropy, 1
+        else:
+            labels, probabilities, entropy = _in_tiles(denoiser, pixels.shape, len(levels), options, report)
+    report.summary |= {"shape": picture.shape, "n_labels": len(levels), "levels": levels}
+    shape = pixels.shape if n_channels > 1 else picture.shape
+    probabilities = None if probabilities is None else probabilities.reshape(*shape, -1)
+    report.add_pixel_results(labels.reshape(shape), probabilities, entropy.reshape(shape))
+    values = levels if pixels.dtype.kind == "f" else np.rint(levels)
+    clean = values.astype(pixels.dtype)[labels].reshape(pixels.shape)
+    report.add_image("denoised", clean)
+    title = title_of(picture.name) + slice_note(picture.shape, len(pixels) // 2)
+    panels = [
+        (title, partial(pm.plot.image, pixels[..., :3])),
+        ("denoised", partial(pm.plot.image, clean[..., :3])),
+        ("uncertainty", partial(pm.plot.uncertainty, entropy.reshape(pixels.shape).mean(axis=-1))),
+    ]
+    report.add_overview(panels, picture.shape)
+    report.finish()
+
+
+def register(subparsers: Subparsers) -> argparse.ArgumentParser:
+    parser = add_command(
+        subparsers,
+        "denoise",
+        _run,
+        "remove the noise from an image or a stack, with its uncertainty",
+        [
+            "perturbmap denoise noisy.png -o out",
+            "perturbmap denoise scan.tif --sigma 40 --mask known.png -o out",
+        ],
+    )
+    parser.add_argument("image", metavar="IMAGE", help="PNG, JPEG, TIFF or .npy; grey or colour")
+    parser.add_argument(
+        "--sigma",
+        type=positive_number,
+        metavar="X",
+        help="the noise's standard deviation (default: estimated)",
+    )
+    parser.add_argument(
+        "--levels",
+        type=bounded(int, lambda value: 2 <= value <= MOST_LEVELS, f"a count from 2 to {MOST_LEVELS}"),
+        metavar="N",
+        help="how many grey levels to choose from (default: three per sigma, from 48 to 256)",
+    )
+    parser.add_argument(
+        "--mask", metavar="IMAGE", help="black where pixels are missing and should be filled in"
+    )
+    return parser
