@@ -81,6 +81,24 @@ int pm_minibuckets_pass(pm_minibuckets *self, pm_steps steps, double *bound, pm_
 int pm_minibuckets_weigh(const pm_minibuckets *self, pm_key key, int64_t count, const int32_t *given,
                          int32_t *drawn, double *log_weights, pm_run *run);
 
+/* The costs of variable i's link when i has `label`, for the neighbour's first `count` allowed labels. */
+PM_INLINE void pm_edge_row(const pm_minibuckets *self, int32_t i, pm_link link, int32_t label, int32_t count,
+                           double *restrict costs)
+{
+    const pm_model *model = self->model;
+    const uint16_t *others = self->allowed + (int64_t)link.neighbour * model->n_labels;
+    double weight = model->weights[link.slot], cap = model->kind == PM_POTTS ? 1 : model->cap;
+    if (model->kind == PM_TABLE || count < 8) {
+        for (int32_t l = 0; l < count; l++) costs[l] = pm_link_cost(model, i, link, label, others[l]);
+        return;
+    }
+    bool squared = model->kind == PM_QUADRATIC;
+    for (int32_t l = 0; l < count; l++) {
+        double distance = fabs((double)(others[l] - label)), value = squared ? distance * distance : distance;
+        costs[l] = pm_weighted(weight, PM_MIN(value, cap));
+    }
+}
+
 PM_DECLARE_KERNEL(void, pm_bucket_forward,
                   (const pm_minibuckets *self, int32_t place, pm_steps steps,
                    const pm_bucket_scratch *scratch));

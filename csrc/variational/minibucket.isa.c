@@ -11,12 +11,13 @@
 typedef struct {
     const int32_t *near, *far;
     int32_t n_rows, n_columns, size;
+    int32_t run; /* this many columns at a time have consecutive offsets */
 } projection;
 
 PM_INLINE projection project(const pm_minibuckets *self, const pm_clique *c, uint32_t axes,
                              const pm_bucket_scratch *scratch)
 {
-    projection p = {scratch->near, scratch->far, 1, 1, 1};
+    projection p = {scratch->near, scratch->far, 1, 1, 1, 1};
     scratch->near[0] = scratch->far[0] = 0;
     for (int32_t a = c->n_axes - 1; a >= 0; a--) {
         bool near = p.n_columns < 16 || (int64_t)p.n_columns * p.n_columns < c->size;
@@ -24,26 +25,49 @@ PM_INLINE projection project(const pm_minibuckets *self, const pm_clique *c, uin
         int32_t size = self->sizes[c->scope[a]], stride = axes >> a & 1 ? p.size : 0;
         for (int32_t k = 1; k < size; k++)
             for (int32_t t = 0; t < count; t++) offsets[k * count + t] = offsets[t] + k * stride;
+        if (near && stride && p.run == p.n_columns) p.run *= size;
         *(near ? &p.n_columns : &p.n_rows) *= size;
         if (stride) p.size *= size;
     }
     return p;
 }
 
-#define SPREAD(p, table, operation, type, values)                                                            \
-    for (int32_t row = 0; row < (p).n_rows; row++) {                                                         \
-        double *restrict out = (table) + row * (p).n_columns;                                                \
-        const type *restrict in = (values) + (p).far[row];                                                   \
-        for (int32_t t = 0; t < (p).n_columns; t++) out[t] operation in[(p).near[t]];                        \
+/* table = values, or table += values. Few axes are involved, so most rows repeat the one before. */
+PM_INLINE void spread(projection p, const double *restrict values, bool adding, double *restrict table,
+                      double *restrict line)
+{
+    for (int32_t row = 0; row < p.n_rows; row++, table += p.n_columns) {
+        if (row == 0 || p.far[row] != p.far[row - 1])
+            for (int32_t t = 0; t < p.n_columns; t++) line[t] = values[p.far[row] + p.near[t]];
+        for (int32_t t = 0; t < p.n_columns; t++) table[t] = adding ? table[t] + line[t] : line[t];
     }
+}
+
+/* Runs `statement` for each entry t + k and its offset at + k, in pieces contiguous on both sides. */
+#define EACH_PIECE(p, length, statement)                                                                     \
+    for (int32_t row = 0; row < (p).n_rows; row++)                                                           \
+        for (int32_t column = 0; column < (p).n_columns; column += (length)) {                               \
+            int64_t t = row * (p).n_columns + column, at = (p).far[row] + (p).near[column];                  \
+            for (int32_t k = 0; k < (length); k++) statement;                                                \
+        }
+#define EACH_ENTRY(p, statement)                                                                             \
+    if ((p).run >= 8 && (p).run % 4 != 0) {                                                                  \
+        EACH_PIECE(p, (p).run, statement)                                                                    \
+    } else if ((p).run % 4 == 0) {                                                                           \
+        EACH_PIECE(p, 4, statement)                                                                          \
+    } else {                                                                                                 \
+        EACH_PIECE(p, 1, statement)                                                                          \
+    }
+
+static void add_message(projection p, const float *restrict message, double *restrict table)
+{
+    EACH_ENTRY(p, table[t + k] += message[at + k])
+}
 
 static void marginalise(projection p, const double *restrict table, double *restrict sums)
 {
     for (int32_t t = 0; t < p.size; t++) sums[t] = LEAST_BELIEF;
-    for (int32_t row = 0; row < p.n_rows; row++, table += p.n_columns) {
-        double *out = sums + p.far[row];
-        for (int32_t t = 0; t < p.n_columns; t++) out[p.near[t]] += table[t];
-    }
+    EACH_ENTRY(p, sums[at + k] += table[t + k])
 }
 
 static double greatest(const double *restrict values, int32_t count)
@@ -61,7 +85,8 @@ static double greatest(const double *restrict values, int32_t count)
 }
 
 /* The clique's edges and its share of the unary, over the axes that they touch, which it gives. */
-static uint32_t fill_own_terms(const pm_minibuckets *self, const pm_clique *c, double *restrict local)
+static uint32_t fill_own_terms(const pm_minibuckets *self, const pm_clique *c, double *restrict local,
+                               double *restrict costs)
 {
     const pm_model *model = self->model;
     int32_t place = c->scope[0], i = self->variables[place], n_rows = self->sizes[place];
@@ -77,13 +102,14 @@ static uint32_t fill_own_terms(const pm_minibuckets *self, const pm_clique *c, d
             model->unary[(int64_t)i * model->n_labels + labels[k]] / self->buckets[place].n_cliques;
         for (int32_t t = 0; t < length; t++) local[t] = -unary;
         for (const pm_term *term = c->terms; term < c->terms + c->n_terms; term++) {
-            const uint16_t *far = self->allowed + (int64_t)term->link.neighbour * model->n_labels;
             int32_t size = term->axis ? self->sizes[c->scope[term->axis]] : 1, stride = strides[term->axis];
-            for (int32_t l = 0; l < size; l++) {
-                double cost = pm_link_cost(model, i, term->link, labels[k], far[l]);
-                for (int32_t at = l * stride; at < length; at += size * stride)
-                    for (int32_t t = 0; t < stride; t++) local[at + t] -= cost;
-            }
+            pm_edge_row(self, i, term->link, labels[k], size, costs);
+            for (double *out = local; out < local + length; out += size * stride)
+                if (stride == 1)
+                    for (int32_t l = 0; l < size; l++) out[l] -= costs[l];
+                else
+                    for (int32_t l = 0; l < size; l++)
+                        for (int32_t t = 0; t < stride; t++) out[l * stride + t] -= costs[l];
         }
     }
     return axes;
@@ -91,15 +117,12 @@ static uint32_t fill_own_terms(const pm_minibuckets *self, const pm_clique *c, d
 
 static void fill_table(const pm_minibuckets *self, const pm_clique *c, const pm_bucket_scratch *scratch)
 {
-    projection p = project(self, c, fill_own_terms(self, c, scratch->spare), scratch);
-    SPREAD(p, scratch->table, =, double, scratch->spare)
-    for (const pm_clique *child = c->children; child; child = child->sibling) {
-        p = project(self, c, child->in_parent, scratch);
-        SPREAD(p, scratch->table, +=, float, child->message)
-    }
-    if (!c->shared) return;
-    p = project(self, c, c->shared, scratch);
-    SPREAD(p, scratch->table, +=, double, c->shift)
+    uint32_t axes = fill_own_terms(self, c, scratch->spare, scratch->pair);
+    spread(project(self, c, axes, scratch), scratch->spare, false, scratch->table, scratch->pair);
+    for (const pm_clique *child = c->children; child; child = child->sibling)
+        add_message(project(self, c, child->in_parent, scratch), child->message, scratch->table);
+    if (c->shared)
+        spread(project(self, c, c->shared, scratch), c->shift, true, scratch->table, scratch->pair);
 }
 
 /* Leaves the clique's belief, scaled to a largest entry of 1, in `table`, and its logarithm in `spare`. */

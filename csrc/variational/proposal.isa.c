@@ -19,8 +19,7 @@ static void subtract_edge(const pm_minibuckets *self, int32_t place, pm_link lin
             EACH_LANE own[k][l] -= pm_link_cost(model, i, link, labels[k], far_labels[picks[l]]);
             continue;
         }
-        for (int32_t b = 0; b < far_size; b++)
-            costs[b] = pm_link_cost(model, i, link, labels[k], far_labels[b]);
+        pm_edge_row(self, i, link, labels[k], far_size, costs);
         EACH_LANE own[k][l] -= costs[picks[l]];
     }
 }

@@ -2,7 +2,10 @@
 
 import math
 
+import numpy as np
+
 from perturbmap._context import Context
+from perturbmap._types import Labels
 from perturbmap.inference import ais, exact, mean_field, minibucket, variational, weights
 from perturbmap.inference.bounds import bound_above
 from perturbmap.inference.bracket import Bracket
@@ -19,7 +22,9 @@ DRAWS_PER_EFFORT = 2**12
 PERTURBED_LABELS_PER_EFFORT = 2**21
 # How far the narrowest mini-buckets may overrun their budget.
 OVERRUN = 4
-NARROW = 2.0
+COUPLING_SHARE = 0.5
+# A bracket this narrow is left alone, and so is a side that seems to make up less than this share of it.
+NARROW, WORTHWHILE = 2.0, 0.03
 # The perturbation bound is hardly ever nearer to ln Z than this, in nats per variable.
 PERTURBATION_GAP = 0.01
 
@@ -28,44 +33,57 @@ def _count(wanted: float, least: int, most: float) -> int:
     return math.ceil(max(least, min(wanted, most, 2**24)))
 
 
-def _sample_envelope(bracket: Bracket, envelope: minibucket.Envelope, context: Context) -> bool:
-    """Says whether the weights were even enough for their mean to be trusted."""
+def _sample_envelope(bracket: Bracket, envelope: minibucket.Envelope, context: Context) -> float:
+    """Gives a guess at how far below ln Z the draws leave the lower side."""
     n_draws = DRAWN_LABELS_PER_EFFORT * context.effort / envelope.model.unary.size
     log_weights = envelope.draw(_count(n_draws, minibucket.BATCH, DRAWS_PER_EFFORT * context.effort), context)
     risk, average = context.failure_probability, weights.average(log_weights)
     bracket.reduce_upper(envelope.bound, "minibucket")
     bracket.reduce_upper(weights.bound_above(log_weights, envelope.ceiling, risk), "minibucket_sampling")
     bracket.raise_lower(weights.bound_below(log_weights, risk), "minibucket_sampling", average)
-    return average.relative_error < 0.3
+    # Were ln w normal, ln Z would lie half its variance above its median. Its upper half shows the variance.
+    median, high = np.sort(log_weights)[[len(log_weights) // 2, len(log_weights) * 5 // 6]].tolist()
+    return median + (high - median) ** 2 / 2 - average.log_estimate if median > -math.inf else math.inf
+
+
+def _reverse_sample(
+    bracket: Bracket, envelope: minibucket.Envelope, samples: Labels, context: Context
+) -> None:
+    bound = weights.bound_by_reciprocals(envelope.weigh(samples, context), context.failure_probability)
+    bracket.reduce_upper(bound, "reverse_sampling")
+
+
+def _anneal(bracket: Bracket, model: MRF, samples: Labels | None, context: Context) -> None:
+    field = mean_field.fit(model, context.part(effort=0.5))
+    variational.raise_lower(bracket, model, field, context)
+    schedule, n_batches = ais.plan(model, field.probabilities, context)
+    ais.raise_lower(bracket, schedule, n_batches, context)
+    if samples is not None:
+        ais.reduce_upper(bracket, schedule, samples, context)
 
 
 def log_partition(model: MRF, context: Context) -> LogPartition:
     if is_cheap(model, EXACT_CELLS_PER_EFFORT * context.effort):
         return exact.log_partition(model, context)
     bracket, step = Bracket(), context.part(risk=1 / N_RANDOM_BOUNDS)
-    envelope, even = None, False
+    envelope, shortfall = None, math.inf
     if minibucket.least_entries(model) <= OVERRUN * minibucket.entry_budget(model, max(context.effort, 1)):
         envelope = minibucket.fit(model, step)
-        even = _sample_envelope(bracket, envelope, step)
+        shortfall = _sample_envelope(bracket, envelope, step)
     if bracket.width < NARROW:
         return bracket.result("auto", context)
 
-    samples = ais.exact_samples(model, LANES, step)
+    samples = ais.exact_samples(model, LANES, step.part(effort=COUPLING_SHARE))
     if envelope and samples is not None:
-        bound = weights.bound_by_reciprocals(envelope.weigh(samples, step), step.failure_probability)
-        bracket.reduce_upper(bound, "reverse_sampling")
+        _reverse_sample(bracket, envelope, samples, step)
     del envelope
-    if not even and bracket.width >= NARROW:
-        field = mean_field.fit(model, step)
-        variational.raise_lower(bracket, model, field, step)
-        schedule, n_batches = ais.plan(model, field.probabilities, step)
-        ais.raise_lower(bracket, schedule, n_batches, step)
-        if samples is not None:
-            ais.reduce_upper(bracket, schedule, samples, step)
-
+    if shortfall >= max(NARROW, WORTHWHILE * bracket.width):
+        _anneal(bracket, model, samples, step)
     if bracket.width > NARROW + PERTURBATION_GAP * model.n_variables:
-        n_draws = _count(
-            PERTURBED_LABELS_PER_EFFORT * context.effort / model.unary.size, 1, 64 * context.effort
-        )
-        bracket.reduce_upper(bound_above(model, n_draws, 0.0, "auto", step).bound, "perturb")
+        wanted = PERTURBED_LABELS_PER_EFFORT * context.effort / model.unary.size
+        bound = bound_above(model, _count(wanted, 1, 64 * context.effort), 0.0, "auto", step).bound
+        bracket.reduce_upper(bound, "perturb")
+    # Hard constraints have hidden every possible labelling, so elimination is worth whatever it costs.
+    if bracket.lower == -math.inf and is_cheap(model, math.inf):
+        return exact.log_partition(model, context)
     return bracket.result("auto", context)

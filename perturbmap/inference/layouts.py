@@ -9,7 +9,7 @@ over the width.
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,11 @@ from numpy.typing import NDArray
 from perturbmap._types import Indices, Labels
 from perturbmap.model import MRF
 from perturbmap.model.topology import Grid
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
+MESH_ENTRIES, GRAPH_ENTRIES = 2**20, 2**15
 
 
 class Layout(NamedTuple):
@@ -46,7 +51,9 @@ def _strips(across: list[Indices], along: NDArray[Any], n_labels: int, size: int
         border += (strip > 0) & (position - lag - 1 == strip * period)
         parts = parts * count + strip
     order = np.lexsort((*across[::-1], border, along + lag * border))
-    return Layout(order.astype(np.int32), parts.astype(np.int32), size * n_labels**2)
+    # Diagonal edges make a strip's cliques larger, and splitting those would undo the gain.
+    limit = size * n_labels**2 if n_axes > 3 else size
+    return Layout(order.astype(np.int32), parts.astype(np.int32), limit)
 
 
 def _sweep(order: NDArray[Any], size: int) -> Layout:
@@ -57,9 +64,23 @@ def _grid_families(model: MRF, grid: Grid) -> list[Family]:
     axes = [axis for axis in np.argsort(grid.shape, kind="stable") if grid.shape[axis] > 1] or [0]
     *across, along = np.indices(grid.shape).reshape(len(grid.shape), -1)[axes]
     families: list[Family] = [partial(_strips, across, along, model.n_labels)] if across else []
-    if len(across) != 1 or np.abs(grid.offsets).max(initial=0) > 1:
+    if not across or np.abs(grid.offsets).max(initial=0) > 1:
         families.append(partial(_sweep, np.lexsort((*across, along))))
     return families
+
+
+def _least_degree_first(graph: "csr_matrix", diameter: int) -> NDArray[Any]:
+    """The minimum-degree order where that takes under a second, and otherwise by the degrees at the start."""
+    from scipy import sparse
+    from scipy.sparse.linalg import spilu
+
+    n, degrees = graph.shape[0], np.diff(graph.indptr)
+    # Fill grows far more slowly on a mesh, which a long diameter gives away.
+    if graph.nnz > (MESH_ENTRIES if diameter**3 > n else GRAPH_ENTRIES):
+        return np.argsort(degrees, kind="stable")
+    dominant = sparse.csc_matrix(graph + sparse.identity(n) * 1e12)
+    factors = spilu(dominant, drop_tol=1, fill_factor=1, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0)
+    return np.argsort(factors.perm_c)
 
 
 def _graph_families(model: MRF) -> list[Family]:
@@ -92,15 +113,14 @@ def _graph_families(model: MRF) -> list[Family]:
 
     return [
         strips((down + right) // 4, (down - right) / 4),
+        partial(_sweep, _least_degree_first(graph, int(north.max()))),
         strips(down // 2, right / 2),
-        partial(_sweep, csgraph.reverse_cuthill_mckee(graph, symmetric_mode=True)),
-        partial(_sweep, np.argsort(-low_degree, kind="stable")),
         partial(_sweep, np.arange(n)),
     ]
 
 
 def families(model: MRF) -> list[Family]:
-    """The layouts worth trying."""
+    """The layouts worth trying, the likeliest first."""
     if isinstance(model.topology, Grid):
         return _grid_families(model, model.topology)
     return _graph_families(model)

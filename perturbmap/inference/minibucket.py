@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 
@@ -23,6 +24,7 @@ MAX_PASSES = 100
 TRIAL_SHARE = 1 / 16
 CLOSE_ENOUGH = 0.05
 BATCH = 32
+_BOUND = attrgetter("bound")
 
 
 @dataclass(frozen=True)
@@ -103,9 +105,10 @@ def fit(model: MRF, context: Context) -> Envelope:
 
     candidates, trial_budget = families(model), budget * TRIAL_SHARE
     if trial_budget < 4 * model.n_edges * model.n_labels**2 and model.unary.size > 2**14:
-        return attempt(candidates[0], budget)
+        finalists = candidates[:2]
+        return min((attempt(family, budget / len(finalists)) for family in finalists), key=_BOUND)
     trials = ((attempt(family, trial_budget), family) for family in candidates)
     trial, family = min(trials, key=lambda pair: pair[0].bound)
     if not trial.buckets.n_splits or trial.bound - log_mean(trial.draw(BATCH, context)) < CLOSE_ENOUGH:
         return trial
-    return min(trial, attempt(family, budget), key=lambda envelope: envelope.bound)
+    return min(trial, attempt(family, budget), key=_BOUND)
