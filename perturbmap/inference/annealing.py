@@ -21,6 +21,7 @@ N_STAGES = 64
 # Shares of the uniform distribution in q. Mean field is the nearer start, but a chain that starts hot can
 # cross between modes. Without any, q misses labellings, but it never breaks a hard constraint.
 SMOOTHINGS = (0.02, 1.0, 0.0)
+HOT_START_BONUS = 2.0  # nats; a pilot run does not show the modes that it misses
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def _pilot(
     spread = np.convolve(np.pad(spread, window // 2 + 1, "edge"), np.ones(window // 2 * 2 + 3), "valid")
     lengths = np.diff(betas) * (spread[1:] + spread[:-1])
     length = np.concatenate([[0], np.cumsum(lengths / (lengths.sum() or 1) + 0.1 / n_sweeps)])
-    score = float(np.median(log_weights)) + math.log(alive.mean())
+    score = float(weights.log_mean(log_weights)) + math.log(alive.mean()) + HOT_START_BONUS * smoothing
     return score, Schedule(sampler, np.interp(even * length[-1], length, betas), smoothing > 0)
 
 

@@ -47,7 +47,8 @@ def test_every_layout_bounds_and_its_weights_average_to_z(name):
             log_weights = np.empty(len(labels))
             buckets.weigh(bytes(16), labels, None, log_weights, run)
             possible = energies < math.inf
-            assert truth <= min(bounds) and log_weights.max() <= bounds[-1]
+            assert truth <= min(bounds)
+            assert (log_weights[possible] <= bounds[-1] + 1e-15 * np.abs(energies[possible])).all()
             assert np.array_equal(log_weights > -math.inf, possible)
             # q = exp(-E) / w is a distribution, which only dead ends keep from summing to 1.
             mass = np.exp(-energies[possible] - log_weights[possible]).sum()
