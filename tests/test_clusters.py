@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from perturbmap._context import Context
 from perturbmap.cli import main
 from tests import models
 from tests.cluster_tasks import Traced, list_items, never_finish
+from tests.workloads import CALLS, example_models, outcome
 
 # Keeps these tests, and so their one cluster, in one process of a parallel run.
 pytestmark = pytest.mark.xdist_group("clusters")
@@ -74,6 +76,14 @@ def test_draws_equal_the_local_ones(workers, name):
             pm.perturb(MODELS[name], **options, workers=1),
         )
     assert not _cluster._own_jobs
+
+
+@pytest.mark.parametrize("name", [name for name in CALLS if not name.startswith(("solve", "perturb"))])
+def test_every_method_equals_the_local_one(threads, processes, name):
+    call = partial(CALLS[name], **({"n_samples": 40} if name.startswith("sample") else {}))
+    for kind in ("binary grid", "hard tables"):
+        model = example_models(3)[kind]
+        assert outcome(call, model, threads) == outcome(call, model, processes) == outcome(call, model, 1)
 
 
 def test_ranges_come_in_order_and_the_job_travels_once(workers, tmp_path, capsys):

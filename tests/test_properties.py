@@ -73,15 +73,15 @@ def small_models(draw, kinds=tuple(COSTS)):
 
 
 def rounding(model, labels, noise=0.0):
-    """What float64 may lose in summing the terms of these labellings."""
+    """What float64 may lose in summing the terms of these labellings, each taken from its table's least."""
     labels = np.reshape(labels, (-1, model.n_variables))
-    unary = (np.abs(model.unary) + np.abs(noise)).reshape(model.n_variables, -1)
-    terms = [*unary[np.arange(model.n_variables), labels].T]
-    terms += [
-        table[labels[:, i], labels[:, j]]
-        for (i, j), table in zip(model.edges, oracles.edge_tables(model), strict=True)
+    unary = (model.unary - noise).reshape(model.n_variables, -1)
+    tables = [*unary, *oracles.edge_tables(model)]
+    scopes = [*np.arange(model.n_variables)[:, None], *model.edges]
+    terms = [
+        [table.min(), *table[tuple(labels[:, scope].T)]] for table, scope in zip(tables, scopes, strict=True)
     ]
-    return 1e-13 * np.abs(np.nan_to_num(terms, posinf=0)).sum()
+    return 1e-13 * (np.abs(np.nan_to_num(terms, posinf=0)).sum() + np.abs(noise).sum())
 
 
 def check_answer(model, labels, energy, bound, optimal, noise=0.0):
