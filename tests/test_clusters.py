@@ -125,6 +125,14 @@ def test_the_scheduler_option(dask, tmp_path, capsys):
     assert dask.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > n_before
 
 
+@pytest.mark.parametrize("address", ["tcp://127.0.0.1:port", "bogus://127.0.0.1:0", "127.0.0.1"])
+def test_a_malformed_scheduler_address(tmp_path, capsys, address):
+    pytest.importorskip("distributed")
+    pm.write(MODELS["glass"], tmp_path / "m.npz")
+    assert main(["logz", str(tmp_path / "m.npz"), "--scheduler", address]) == 2
+    assert "expected an address like" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("moment", ["holding the only copy of the model", "in mid-run"])
 def test_a_killed_worker_changes_nothing(dask, monkeypatch, moment):
     dask.wait_for_workers(2)

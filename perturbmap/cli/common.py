@@ -97,11 +97,24 @@ def run_options(arguments: argparse.Namespace) -> Iterator[RunOptions]:
     if arguments.scheduler is None:
         yield options
         return
-    from distributed import Client
+    from distributed import Client, KilledWorker
+    from distributed.comm import get_address_host_port
 
-    with Client(arguments.scheduler, timeout=CONNECT_SECONDS, set_as_default=False) as client:
+    address = arguments.scheduler
+    try:
+        get_address_host_port(address)
+    except ValueError:
+        raise ValueError(
+            f"--scheduler: expected an address like tcp://HOST:8786, found {address!r}"
+        ) from None
+    with Client(address, timeout=CONNECT_SECONDS, set_as_default=False) as client:
         options["workers"] = client
-        yield options
+        try:
+            yield options
+        except Exception as error:
+            if client.status == "running" and not isinstance(error, KilledWorker):
+                raise
+            raise ConnectionError(f"the cluster at {address} failed: {error}") from None
 
 
 def result_fields(result: Result) -> dict[str, Any]:
