@@ -1,0 +1,106 @@
+"""Expansion and swap beside GCO, on one thread: one solve, and perturbed draws.
+
+python -m bench.moves [--data DATA], where DATA adds the Middlebury stereo models.
+GCO gets int32 costs and runs to convergence. Its draws start from its unperturbed labels, and its time leaves
+out that first solve and the noise. Ours includes both, shared among 16 draws.
+"""
+
+import argparse
+import time
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from bkgco import GCO
+from scipy.cluster.vq import kmeans2
+from skimage import data
+
+import perturbmap as pm
+from bench import middlebury
+from bench.timing import best_time, print_header, print_row, print_summary
+
+N_DRAWS = 16
+PER_NAT = 100  # GCO's integer units
+
+
+def _rounded(costs):
+    return np.round(costs * PER_NAT) / PER_NAT
+
+
+def stereo(n_labels=32):
+    left, right = (view[::2, ::2].astype(float) for view in data.stereo_motorcycle()[:2])
+    unary = np.full((*left.shape[:2], n_labels), 6.0)
+    for d in range(n_labels):
+        unary[:, d:, d] = np.minimum(np.abs(left[:, d:] - right[:, : left.shape[1] - d]).sum(axis=-1) / 10, 6)
+    weights = 1 + 2 * pm.contrast_weights(left, channel_axis=-1)
+    return pm.MRF.grid(_rounded(unary), pm.Linear(2), _rounded(weights))
+
+
+def segmentation(picture, n_labels, strength):
+    image = getattr(data, picture)() / 255
+    colours, _ = kmeans2(image[::7, ::7].reshape(-1, 3), n_labels, minit="++", seed=0)
+    unary = ((image[:, :, None] - colours) ** 2).sum(axis=-1) / 0.04
+    weights = strength * pm.contrast_weights(image, channel_axis=-1)
+    return pm.MRF.grid(_rounded(unary), pm.Potts(), _rounded(weights))
+
+
+CASES = {
+    "motorcycle stereo": stereo,
+    "astronaut, 5 colours, weak": partial(segmentation, "astronaut", 5, 2),
+    "chelsea, 8 colours, strong": partial(segmentation, "chelsea", 8, 8),
+}
+
+
+def run_gco(model, method, noise=0.0, start=None):
+    """GCO's labels, and the seconds that it took."""
+    unary, down, across = (
+        np.round(PER_NAT * costs).astype(np.int32) for costs in (model.unary - noise, *model.weights)
+    )
+    table = model.pairwise.table(model.n_labels).astype(np.int32)
+    began = time.perf_counter()
+    with GCO.grid(model.shape, model.n_labels) as gco:
+        gco.set_data_cost(unary).set_smooth_cost_vh(table, down, across)
+        if start is not None:
+            gco.set_labeling(start.ravel())
+        getattr(gco, method)()
+        labels = gco.get_labeling().reshape(model.shape).copy()
+    return labels, time.perf_counter() - began
+
+
+def compare(model, method):
+    """For a solve and then a draw: our seconds, GCO's, and how far our energy lies above its, in %."""
+    labels, peer_seconds = run_gco(model, method)
+    solve = partial(pm.solve, model, method, workers=1)
+    yield "solve", best_time(solve), peer_seconds, 100 * (solve().energy / model.energy(labels) - 1)
+
+    began = time.perf_counter()
+    draws = pm.perturb(model, N_DRAWS, solver=method, rng=0, workers=1)
+    seconds, noise = (time.perf_counter() - began) / N_DRAWS, draws.noise(0)
+    drawn, peer_seconds = run_gco(model, method, noise, labels)
+    peer_energy = model.energy(drawn) - np.take_along_axis(noise, drawn[..., None], -1).sum()
+    # Noise can bring an energy close to 0, so the unperturbed one sets the scale.
+    yield "draw", seconds, peer_seconds, 100 * (-draws.values[0] - peer_energy) / model.energy(labels)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path)
+    options = parser.parse_args()
+    cases = dict(CASES)
+    for name in ("tsukuba", "teddy") if options.data else ():
+        cases[name] = lambda name=name: middlebury.build(name, options.data).scaled(0.1)
+    ratios = defaultdict(list)
+    print_header("model", "labels", "method", "work", "ms", "GCO, ms", "ratio", "energy above GCO's, %")
+    for name, build in cases.items():
+        model = build()
+        for method in ("expansion", "swap"):
+            for work, ours, peer, excess in compare(model, method):
+                ratios[f"{method}, one {work}"].append(peer / ours)
+                print_row(name, model.n_labels, method, work, 1e3 * ours, 1e3 * peer, peer / ours, excess)
+    for what, values in ratios.items():
+        print_summary(what, values)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+/* The vector side of a visit: the target's cut problem in 16 bits. */
+#include "moves/search.h"
+
+enum { CHUNK = 256, TILE = 16 };
+
+void PM_ISA(pm_move_costs)(pm_move_search *self, int64_t first, int64_t end)
+{
+    int64_t n = self->setup->model->n, n_labels = self->setup->model->n_labels;
+    double scale = 1 / self->setup->unit, least[TILE];
+    for (; first < end; first += TILE) {
+        int64_t count = PM_MIN(TILE, end - first);
+        const double *restrict unary = self->unary + first * n_labels;
+        for (int64_t t = 0; t < count; t++) least[t] = INFINITY;
+        for (int64_t k = 0; k < n_labels; k++)
+            for (int64_t t = 0; t < count; t++) least[t] = PM_MIN(least[t], unary[t * n_labels + k]);
+        for (int64_t k = 0; k < n_labels; k++) {
+            float *restrict costs = self->costs + k * n + first;
+            for (int64_t t = 0; t < count; t++) costs[t] = (float)((unary[t * n_labels + k] - least[t]) * scale);
+        }
+    }
+}
+
+typedef struct {
+    const float *table;
+    int32_t tail_step, head_step;
+    float cap, scale;
+} values;
+
+PM_INLINE float value(int kind, values of, int32_t tail, int32_t head)
+{
+    if (kind == PM_TABLE) return of.table[tail * of.tail_step + head * of.head_step];
+    if (kind == PM_POTTS) return tail != head ? 1.0f : 0.0f;
+    float distance = (float)(tail - head);
+    distance = kind == PM_LINEAR ? fabsf(distance) : distance * distance;
+    return PM_MIN(distance, of.cap) * of.scale;
+}
+
+/* Splits the edges of a band that end in a range, and adds their slopes to both ends. */
+PM_INLINE void split_band(pm_move_search *self, int kind, int32_t d, int64_t first, int64_t end)
+{
+    const pm_move_setup *setup = self->setup;
+    const pm_band *band = &setup->network.bands[d];
+    int32_t n_labels = setup->model->n_labels, target = self->target;
+    int32_t any_pair = setup->move == PM_EXPANSION;
+    values of = {setup->table, band->flipped ? 1 : n_labels, band->flipped ? n_labels : 1, setup->cap, setup->scale};
+    first = PM_MAX(first, band->step);
+    int64_t count = end - first, at = d * setup->network.plane + first;
+    if (count <= 0) return;
+    const int32_t *heads = self->labels + first, *tails = heads - band->step;
+    const float *weights = setup->weights + (band->slot + first);
+    float *restrict head_slopes = self->slopes + first, tail_slopes[CHUNK];
+    int16_t *restrict limits = self->rounded.ahead + at;
+    float both = value(kind, of, target, target), most = (float)(PM_FLOW_LIMIT / setup->network.n_bands);
+    for (int64_t t = 0; t < count; t++) {
+        int32_t a = tails[t], b = heads[t];
+        float now = value(kind, of, a, b), weight = weights[t];
+        float tail = weight * (value(kind, of, target, b) - now), head = weight * (value(kind, of, a, target) - now);
+        float half = (tail + head - weight * (both - now)) * 0.5f;
+        half = ((a == b) | any_pair) & (half > 0) ? half : 0;
+        tail_slopes[t] = tail - half, head_slopes[t] += head - half;
+        limits[t] = (int16_t)(int32_t)PM_MIN(half, most);
+    }
+    float *slopes = self->slopes + first - band->step;
+    for (int64_t t = 0; t < count; t++) slopes[t] += tail_slopes[t];
+}
+
+static void round_slopes(pm_move_search *self, int64_t first, int64_t end)
+{
+    /* The margin covers float32 rounding, and truncation towards zero. */
+    float margin = 2 + 0.5f * (float)self->setup->network.n_bands;
+    const float *slopes = self->slopes;
+    const int32_t *labels = self->labels, target = self->target;
+    int16_t *restrict rounded = self->cut.slope;
+    for (int64_t i = first; i < end; i++) {
+        float slope = slopes[i] - margin;
+        slope = slope > -32767.0f ? slope : -32767.0f;
+        rounded[i] = (int16_t)(int32_t)((labels[i] != target) & (slope < 32767.0f) ? slope : 32767.0f);
+    }
+}
+
+void PM_ISA(pm_move_build)(pm_move_search *self, int64_t first, int64_t end)
+{
+    const pm_network *network = &self->setup->network;
+    const float *costs = self->costs + (int64_t)self->target * network->n, *paid = self->paid;
+    /* A slope is complete once the edges that end `reach` further on are split. */
+    int64_t complete = PM_MAX(first - network->reach, 0);
+    for (int64_t stop; first < end; first = stop) {
+        stop = PM_MIN(first + CHUNK, end);
+        float *restrict slopes = self->slopes;
+        for (int64_t i = first; i < stop; i++) slopes[i] = costs[i] - paid[i];
+        for (int32_t d = 0; d < network->n_bands; d++) switch (self->setup->model->kind) {
+            case PM_POTTS: split_band(self, PM_POTTS, d, first, stop); break;
+            case PM_LINEAR: split_band(self, PM_LINEAR, d, first, stop); break;
+            case PM_QUADRATIC: split_band(self, PM_QUADRATIC, d, first, stop); break;
+            default: split_band(self, PM_TABLE, d, first, stop);
+            }
+        int64_t ready = stop == network->n ? stop : PM_MAX(stop - network->reach, 0);
+        round_slopes(self, complete, ready);
+        complete = ready;
+    }
+}

@@ -1,0 +1,138 @@
+#include <stdlib.h>
+
+#include "moves/search.h"
+
+enum { SAMPLES = 255 };
+
+/* The least and greatest of some values, and the least gap above the least. */
+typedef struct {
+    double least, most, step;
+} extent;
+
+static extent extent_of(const double *values, int64_t count)
+{
+    extent found = {INFINITY, -INFINITY, INFINITY};
+    for (int64_t k = 0; k < count; k++)
+        found.least = PM_MIN(found.least, values[k]), found.most = PM_MAX(found.most, values[k]);
+    for (int64_t k = 0; k < count; k++)
+        if (values[k] > found.least) found.step = PM_MIN(found.step, values[k] - found.least);
+    return found;
+}
+
+static double width(extent values) { return values.most == INFINITY ? INFINITY : values.most - values.least; }
+
+static int ascending(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double quantile(double *sizes, int count, double share)
+{
+    qsort(sizes, (size_t)count, sizeof *sizes, ascending);
+    return sizes[(int)(share * count)];
+}
+
+/* Keeps an even sample of a stream of unknown length. */
+typedef struct {
+    double sizes[2 * SAMPLES];
+    int count;
+    int64_t stride, due;
+} sample;
+
+static void offer(sample *kept, double size)
+{
+    if (!(size > 0 && size < INFINITY) || kept->due-- > 0) return;
+    kept->sizes[kept->count++] = size, kept->due = kept->stride;
+    if (kept->count < 2 * SAMPLES) return;
+    for (int k = 0; k < SAMPLES; k++) kept->sizes[k] = kept->sizes[2 * k];
+    kept->count = SAMPLES, kept->stride = 2 * kept->stride + 2;
+}
+
+/* Usual pair costs should fill the 16 bits, but not so that usual unary costs round to nothing. */
+static double choose_unit(const pm_move_setup *self, sample *pairs, double noise)
+{
+    const pm_model *model = self->model;
+    sample unaries = {.count = 0};
+    for (int64_t i = 0; i < model->n; i += 1 + 2 * (model->n / SAMPLES / 2)) {
+        extent costs = extent_of(model->unary + i * model->n_labels, model->n_labels);
+        offer(&unaries, PM_MIN(width(costs), 64 * costs.step) + noise);
+    }
+    double range = pairs->count ? quantile(pairs->sizes, pairs->count, 0.9) * PM_MAX(self->network.n_bands, 2) : 1;
+    if (unaries.count) range = PM_MIN(range, 512 * quantile(unaries.sizes, unaries.count, 0.5));
+    return ldexp(1, ilogb(PM_CLIP(range, 1e-200, 1e200)) - 13);
+}
+
+/* Sums, at each node, how much its edges' costs can vary. */
+static void survey_edges(pm_move_setup *self, extent shared, double *swings, sample *pairs)
+{
+    const pm_model *model = self->model;
+    for (int64_t s = 0, n_spans = pm_span_count(model); s < n_spans; s++) {
+        pm_span span = pm_span_at(model, s);
+        for (int64_t t = 0; t < span.count; t++) {
+            int64_t slot = span.slot + t, i = span.first + t, j = span.second + t;
+            double weight = fabs(model->weights[slot]);
+            if (weight == 0) continue;
+            extent values = model->table_start
+                                ? extent_of(model->tables + model->table_start[slot],
+                                            (int64_t)pm_label_count(model, i) * pm_label_count(model, j))
+                                : shared;
+            double swing = weight == INFINITY ? INFINITY : weight * width(values);
+            self->hard |= swing == INFINITY;
+            swings[i] += swing, swings[j] += swing;
+            offer(pairs, PM_MIN(swing, 64 * weight * values.step));
+        }
+    }
+}
+
+static void prepare_vectors(pm_move_setup *self, extent values, pm_arena *arena)
+{
+    const pm_model *model = self->model;
+    int64_t n_entries = model->kind == PM_TABLE ? (int64_t)model->n_labels * model->n_labels : 0;
+    self->weights = PM_NEW(arena, float, model->n_slots);
+    self->table = PM_NEW(arena, float, n_entries);
+    self->oversize = PM_NEW(arena, uint64_t, self->n_words);
+    if (arena->failed) return;
+    /* Distances between different labels are at least 1, so a cap below that only scales them. */
+    double range = width(values), scale = range / self->unit;
+    self->cap = (float)PM_MAX(range, 1), self->scale = 1 / self->cap;
+    for (int64_t k = 0; k < n_entries; k++) self->table[k] = (float)((model->tables[k] - values.least) / range);
+    for (int64_t e = 0; e < model->n_slots; e++)
+        self->weights[e] = (float)PM_CLIP(model->weights[e] * scale, -PM_OVERSIZE, PM_OVERSIZE);
+    for (int32_t i = 0; i < model->n; i++)
+        if (self->swing[i] >= PM_OVERSIZE) pm_set_add(self->oversize, i);
+}
+
+int pm_move_setup_build(pm_move_setup *self, const pm_model *model, int move, double noise, pm_arena *arena)
+{
+    *self = (pm_move_setup){.model = model, .move = move, .n_words = pm_ceil_div(model->n, 64)};
+    pm_arena scratch = {0};
+    int64_t n_labels = model->n_labels;
+    int status;
+    PM_TRY(pm_network_of_model(&self->network, model, arena));
+    double *by_distance = PM_NEW(arena, double, 2 * n_labels - 1), *swings = PM_NEW(&scratch, double, model->n);
+    self->swing = PM_NEW(arena, float, model->n);
+    self->no_limits = PM_NEW(arena, int16_t, self->network.n_flows);
+    PM_TRY(pm_arena_status(arena));
+    PM_TRY(pm_arena_status(&scratch));
+    for (int64_t k = 0; k < self->network.n_flows; k++) self->no_limits[k] = PM_FLOW_LIMIT;
+
+    extent shared = {0, 0, 0};
+    if (model->kind != PM_TABLE) {
+        for (int32_t k = 0; k < 2 * n_labels - 1; k++) by_distance[k] = pm_pair_value(model, 0, 0, k, model->n_labels - 1);
+        self->by_distance = by_distance + n_labels - 1;
+        shared = extent_of(self->by_distance, n_labels);
+    } else if (!model->table_start) {
+        shared = extent_of(model->tables, n_labels * n_labels);
+    }
+    sample pairs = {.count = 0};
+    survey_edges(self, shared, swings, &pairs);
+    self->unit = choose_unit(self, &pairs, noise);
+    for (int32_t i = 0; i < model->n; i++) self->swing[i] = pm_paid((float)(swings[i] / self->unit + 1));
+    self->wide = self->network.n_bands && width(shared) > 0 && width(shared) < INFINITY && n_labels < 1 << 15 &&
+                 width(shared) / self->unit < INFINITY;
+    if (self->wide) prepare_vectors(self, shared, arena);
+    status = pm_arena_status(arena);
+done:
+    pm_arena_free(&scratch);
+    return status;
+}
