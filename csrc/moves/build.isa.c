@@ -2,6 +2,8 @@
 #include "moves/search.h"
 
 enum { CHUNK = 256, TILE = 16 };
+/* No inflow can then lift a slope that was clipped from below. */
+enum { MOST_INFLOW = 32766 };
 
 void PM_ISA(pm_move_costs)(pm_move_search *self, int64_t first, int64_t end)
 {
@@ -50,7 +52,7 @@ PM_INLINE void split_band(pm_move_search *self, int kind, int32_t d, int64_t fir
     const float *weights = setup->weights + (band->slot + first);
     float *restrict head_slopes = self->slopes + first, tail_slopes[CHUNK];
     int16_t *restrict limits = self->rounded.ahead + at;
-    float both = value(kind, of, target, target), most = (float)(PM_FLOW_LIMIT / setup->network.n_bands);
+    float both = value(kind, of, target, target), most = (float)(MOST_INFLOW / 2 / setup->network.n_bands);
     for (int64_t t = 0; t < count; t++) {
         int32_t a = tails[t], b = heads[t];
         float now = value(kind, of, a, b), weight = weights[t];

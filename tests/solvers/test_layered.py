@@ -1,0 +1,137 @@
+"""The layered cut against enumeration, and against elimination on strips."""
+
+import math
+
+import numpy as np
+import pytest
+
+import perturbmap as pm
+from perturbmap._errors import InfeasibleError, NotApplicableError, TooLargeError
+from tests.models import random_edges
+from tests.oracles import energies_of, least_energy
+
+
+def convex_table(rng, rows, columns):
+    """Any table whose second differences are not positive."""
+    bends = rng.random((rows, columns)) * (rng.random((rows, columns)) < 0.6)
+    return rng.normal(size=(rows, 1)) + rng.normal(size=columns) - bends.cumsum(0).cumsum(1)
+
+
+def some_grid(rng, shape, n_labels, most_offset=2):
+    offsets = rng.integers(-most_offset, most_offset + 1, (rng.integers(1, 4), len(shape)))
+    offsets[~offsets.any(axis=1), -1] = -1
+    unary, weights = 2 * rng.normal(size=(*shape, n_labels)), rng.random((len(offsets), *shape))
+    gaps = np.subtract.outer(np.arange(n_labels), np.arange(n_labels))
+    slope_limit = np.where((gaps < -1) | (gaps > rng.integers(3)), math.inf, 0.3 * gaps**2)
+    kind = rng.integers(5)
+    pairwise = [pm.Linear(), pm.Quadratic(), slope_limit, 0.7 * np.abs(gaps), convex_table(rng, *gaps.shape)][kind]
+    if rng.random() < 0.5:
+        forbidden = rng.random(unary.shape) < 0.3
+        forbidden[..., rng.integers(n_labels)] = False
+        unary[forbidden] = math.inf
+        if kind < 4:
+            weights[rng.random(weights.shape) < 0.1] = math.inf
+    return pm.MRF.grid(unary, pairwise, weights, offsets=offsets)
+
+
+def some_graph(rng):
+    counts, edges, signs = rng.integers(1, 6, 6), random_edges(rng, 6, 9), rng.choice([-1, 0, 1], 9)
+    counts[0] = 4
+    unary = [rng.normal(size=count) for count in counts]
+    if rng.random() < 0.3:
+        return pm.MRF(unary, edges, pm.Quadratic(), rng.random(9))
+    tables = [sign * convex_table(rng, *counts[ends]) for sign, ends in zip(signs, edges, strict=True)]
+    return pm.MRF(unary, edges, tables, signs * rng.random(9))
+
+
+def small_models(count):
+    rng = np.random.default_rng(0)
+    for k in range(count):
+        yield some_graph(rng)
+        yield some_grid(rng, [(6,), (2, 3), (2, 1, 3)][k % 3], rng.choice([1, 3, 4]))
+
+
+def test_small_models_are_solved_exactly():
+    for model in small_models(150):
+        found = pm.solve(model, "graphcut")
+        assert found.energy == pytest.approx(least_energy(model), abs=1e-10)
+        assert found.energy == pytest.approx(energies_of(model, found.labels.reshape(1, -1))[0], abs=1e-10)
+        assert found.optimal
+        assert found.method == "graphcut"
+
+
+def test_draws_are_exact():
+    for model in small_models(30):
+        draws = pm.perturb(model, 3, solver="graphcut", keep_labels=True, rng=0)
+        for m, labels in enumerate(draws.labels):
+            best = -least_energy(model, draws.noise(m))
+            assert [draws.values[m], draws.upper_values[m]] == pytest.approx([best, best], abs=1e-9)
+            assert -energies_of(model, labels.reshape(1, -1), draws.noise(m))[0] == pytest.approx(best, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_strips_agree_with_elimination(seed):
+    model = some_grid(np.random.default_rng(seed), (300, 3), 6, most_offset=1)
+    found = pm.solve(model, "graphcut")
+    assert found.optimal
+    assert found.energy == pytest.approx(pm.solve(model, "exact").energy, 1e-12)
+    cut, exact = (pm.perturb(model, 2, solver=solver, rng=0).values for solver in ("graphcut", "exact"))
+    assert cut == pytest.approx(exact, 1e-11)
+
+
+@pytest.mark.parametrize("huge", [1e9, 1e30, math.inf])
+def test_huge_costs_beside_tiny_ones(huge):
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        unary, weights = 1e-3 * rng.random((2, 3, 4)), 1e-3 * rng.random((2, 2, 3))
+        unary[(rng.random(unary.shape) < 0.3) & (np.arange(4) != 2)] = huge
+        weights[rng.random(weights.shape) < 0.3] = huge
+        model = pm.MRF.grid(unary, pm.Linear(), weights)
+        found = pm.solve(model, "graphcut")
+        assert found.energy == pytest.approx(least_energy(model), 1e-12)
+        assert found.optimal
+
+
+def test_one_variable_and_many_labels():
+    unary = np.random.default_rng(0).normal(size=(1, 1000))
+    for model in (pm.MRF(unary, []), pm.MRF.grid(unary, pm.Linear()), pm.MRF.grid(unary.repeat(3, 0), pm.Linear())):
+        assert (pm.solve(model, "graphcut").labels == unary.argmin()).all()
+    assert pm.solve(pm.MRF([[2.0]], []), "graphcut").energy == 2
+
+
+@pytest.mark.parametrize(
+    ("pairwise", "weight"),
+    [(pm.Potts(), 1), (pm.Linear(2), 1), (pm.Quadratic(8), 1), (pm.Linear(), -1), (np.diag([0, math.inf, 0, 0]), 1)],
+)
+def test_other_costs_are_refused(pairwise, weight):
+    model = pm.MRF(np.zeros((3, 4)), [(0, 1), (2, 1)], pairwise, [0, weight])
+    with pytest.raises(NotApplicableError, match=r"E\(\d,\d\).*edge 1 \(2, 1\)"):
+        pm.solve(model, "graphcut")
+    with pytest.raises(NotApplicableError):
+        pm.perturb(model, 1, solver="graphcut")
+
+
+def test_tables_with_forbidden_pairs_are_refused_or_solved_exactly():
+    rng, solved = np.random.default_rng(0), 0
+    for _ in range(300):
+        table = np.where(rng.random((4, 4)) < 0.15 * (1 - np.eye(4)), math.inf, convex_table(rng, 4, 4))
+        model = pm.MRF(3 * rng.normal(size=(3, 4)), [(0, 1), (2, 1)], table)
+        try:
+            found = pm.solve(model, "graphcut")
+        except NotApplicableError:
+            continue
+        assert found.energy == pytest.approx(least_energy(model))
+        solved += np.isinf(table).any()
+    assert solved > 5
+
+
+def test_too_much_memory_is_refused_with_the_figure():
+    with pytest.raises(TooLargeError, match="about 64 GiB"):
+        pm.solve(pm.MRF.grid(np.zeros((64, 64, 256)), pm.Quadratic()), "graphcut")
+
+
+def test_impossible_models():
+    apart = pm.MRF(np.zeros((3, 3)), [(0, 1), (1, 2)], pm.Linear(), math.inf).clamp([0, -1, 2])
+    for model in (apart, pm.MRF(np.zeros((2, 1)), [(0, 1)], [[math.inf]])):
+        with pytest.raises(InfeasibleError):
+            pm.solve(model, "graphcut")
