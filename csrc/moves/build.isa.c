@@ -17,7 +17,8 @@ void PM_ISA(pm_move_costs)(pm_move_search *self, int64_t first, int64_t end)
             for (int64_t t = 0; t < count; t++) least[t] = PM_MIN(least[t], unary[t * n_labels + k]);
         for (int64_t k = 0; k < n_labels; k++) {
             float *restrict costs = self->costs + k * n + first;
-            for (int64_t t = 0; t < count; t++) costs[t] = (float)((unary[t * n_labels + k] - least[t]) * scale);
+            for (int64_t t = 0; t < count; t++)
+                costs[t] = (float)((unary[t * n_labels + k] - least[t]) * scale);
         }
     }
 }
@@ -44,7 +45,8 @@ PM_INLINE void split_band(pm_move_search *self, int kind, int32_t d, int64_t fir
     const pm_band *band = &setup->network.bands[d];
     int32_t n_labels = setup->model->n_labels, target = self->target;
     int32_t any_pair = setup->move == PM_EXPANSION;
-    values of = {setup->table, band->flipped ? 1 : n_labels, band->flipped ? n_labels : 1, setup->cap, setup->scale};
+    values of = {setup->table, band->flipped ? 1 : n_labels, band->flipped ? n_labels : 1, setup->cap,
+                 setup->scale};
     first = PM_MAX(first, band->step);
     int64_t count = end - first, at = d * setup->network.plane + first;
     if (count <= 0) return;
@@ -56,7 +58,8 @@ PM_INLINE void split_band(pm_move_search *self, int kind, int32_t d, int64_t fir
     for (int64_t t = 0; t < count; t++) {
         int32_t a = tails[t], b = heads[t];
         float now = value(kind, of, a, b), weight = weights[t];
-        float tail = weight * (value(kind, of, target, b) - now), head = weight * (value(kind, of, a, target) - now);
+        float tail = weight * (value(kind, of, target, b) - now),
+              head = weight * (value(kind, of, a, target) - now);
         float half = (tail + head - weight * (both - now)) * 0.5f;
         half = ((a == b) | any_pair) & (half > 0) ? half : 0;
         tail_slopes[t] = tail - half, head_slopes[t] += head - half;

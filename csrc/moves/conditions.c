@@ -5,7 +5,8 @@
 PM_INLINE bool exceeds(double a, double b, double c, double d)
 {
     double left = a + b, right = c + d;
-    return left > right && (left == INFINITY || left - right > 0x1p-48 * (fabs(a) + fabs(b) + fabs(c) + fabs(d)));
+    return left > right &&
+           (left == INFINITY || left - right > 0x1p-48 * (fabs(a) + fabs(b) + fabs(c) + fabs(d)));
 }
 
 /* Of the labels below `counts` at an edge's two ends, those that `unaries` allow; all if that is NULL. */
@@ -61,10 +62,15 @@ int pm_moves_check(const pm_model *model, int move, pm_breach *breach, pm_run *r
             int sort = weight < 0 ? 1 : weight == INFINITY ? 2 : 0;
             if (weight == 0 || verdicts[sort] == PM_OK) continue;
             if (!model->table_start && verdicts[sort] == UNKNOWN) {
-                verdicts[sort] = check_edge(&(edge){model, slot, j, weights[sort], {shown, shown}, {NULL, NULL}}, move, breach, run);
+                verdicts[sort] = check_edge(
+                    &(edge){model, slot, j, weights[sort], {shown, shown}, {NULL, NULL}}, move, breach, run);
                 if (verdicts[sort] == PM_OK) continue;
             }
-            edge own = {model, slot, j, weights[sort], {pm_label_count(model, i), pm_label_count(model, j)},
+            edge own = {model,
+                        slot,
+                        j,
+                        weights[sort],
+                        {pm_label_count(model, i), pm_label_count(model, j)},
                         {model->unary + i * model->n_labels, model->unary + j * model->n_labels}};
             int status = slot % 64 ? PM_OK : pm_poll(run);
             if (status != PM_OK || (status = check_edge(&own, move, breach, run)) != PM_OK) return status;
@@ -101,7 +107,8 @@ double pm_expansion_bound(const pm_model *model, double energy)
     pm_sum floor = {0, 0};
     for (int64_t i = 0; i < model->n; i++) {
         double least = INFINITY;
-        for (int32_t k = 0; k < model->n_labels; k++) least = PM_MIN(least, model->unary[i * model->n_labels + k]);
+        for (int32_t k = 0; k < model->n_labels; k++)
+            least = PM_MIN(least, model->unary[i * model->n_labels + k]);
         pm_sum_add(&floor, least);
     }
     profile shared[2] = {{0, 1}, {0, 1}};
@@ -112,7 +119,8 @@ double pm_expansion_bound(const pm_model *model, double energy)
         for (int64_t t = 0; t < span.count; t++) {
             double weight = model->weights[span.slot + t];
             if (weight == 0) continue;
-            profile table = model->table_start ? profile_of(model, span.slot + t, span.first + t, span.second + t, copysign(1, weight))
+            profile table = model->table_start ? profile_of(model, span.slot + t, span.first + t,
+                                                            span.second + t, copysign(1, weight))
                                                : shared[weight < 0];
             ratio = weight == INFINITY ? INFINITY : PM_MAX(ratio, table.ratio);
             if (table.least != 0) pm_sum_add(&floor, fabs(weight) * table.least);

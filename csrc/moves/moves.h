@@ -21,14 +21,15 @@ double pm_expansion_bound(const pm_model *model, double energy);
 
 /* Descends from `labels` if `started`, and gives the energy: +inf if hard constraints stay broken.
  * Any model is safe and the energy never rises; on one that passes the check, no move improves the result. */
-int pm_moves_solve(const pm_model *model, int move, bool started, int32_t *labels, double *energy, pm_run *run);
+int pm_moves_solve(const pm_model *model, int move, bool started, int32_t *labels, double *energy,
+                   pm_run *run);
 
 /* Descends from `start` (or NULL) once, for every solve to begin where that ended.
  * Sets *plan, which the caller frees whatever the status. */
 int pm_moves_plan(const pm_model *model, int move, const int32_t *start, pm_plan **plan, pm_run *run);
 
 /* With a workspace of that plan: descends from `labels` instead, under `unary`. */
-int pm_moves_polish(const pm_plan *plan, void *workspace, const double *unary, int32_t *labels, double *energy,
-                    pm_run *run);
+int pm_moves_polish(const pm_plan *plan, void *workspace, const double *unary, int32_t *labels,
+                    double *energy, pm_run *run);
 
 #endif

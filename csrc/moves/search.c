@@ -1,8 +1,6 @@
 /* Which label to visit, and how thoroughly. */
 #include "moves/search.h"
 
-#include "cut/kernels.h"
-
 #define NEVER (INT64_MIN / 2)
 
 static int search_init(pm_move_search *self, const pm_move_setup *setup, pm_arena *arena)
@@ -11,10 +9,10 @@ static int search_init(pm_move_search *self, const pm_move_setup *setup, pm_aren
     int64_t n = network->n, n_labels = setup->model->n_labels, ring_size = 16;
     while (ring_size < n / 4) ring_size *= 2;
     *self = (pm_move_search){.setup = setup,
-                             .costs = PM_NEW(arena, float, n * n_labels),
+                             .costs = PM_NEW(arena, float, n *n_labels),
                              .paid = PM_NEW(arena, float, n),
-                             .flows = PM_NEW(arena, int16_t, network->n_flows * n_labels),
-                             .suspects = PM_NEW(arena, uint64_t, setup->n_words * n_labels),
+                             .flows = PM_NEW(arena, int16_t, network->n_flows *n_labels),
+                             .suspects = PM_NEW(arena, uint64_t, setup->n_words *n_labels),
                              .seen = PM_NEW(arena, int64_t, n_labels),
                              .changed = PM_NEW(arena, int32_t, ring_size),
                              .ring_size = ring_size,
@@ -25,8 +23,11 @@ static int search_init(pm_move_search *self, const pm_move_setup *setup, pm_aren
                              .component = PM_NEW(arena, int32_t, n)};
     int16_t *limits = PM_NEW(arena, int16_t, network->n_flows * setup->wide);
     self->rounded = (pm_capacities){.unit = setup->unit, .ahead = limits, .back = limits};
-    self->exact = (pm_capacities){.forward = self->forward, .backward = self->backward, .unit = setup->unit,
-                                  .ahead = setup->no_limits, .back = setup->no_limits};
+    self->exact = (pm_capacities){.forward = self->forward,
+                                  .backward = self->backward,
+                                  .unit = setup->unit,
+                                  .ahead = setup->no_limits,
+                                  .back = setup->no_limits};
     return pm_cut_init(&self->cut, network, arena);
 }
 
@@ -53,10 +54,12 @@ static int visit_in_vectors(pm_move_search *self, bool rough, pm_run *run)
         PM_TRY(pm_poll(run));
         PM_KERNEL(run, pm_move_build)(self, first, PM_MIN(first + 16 * PM_BLOCK, n));
     }
-    int sweeps = (int)(rough ? TUNE(12, 12) : TUNE(13, 12));
+    int sweeps = 12;
     for (int64_t before = INT64_MAX;; before = violations, sweeps *= 2) {
         PM_TRY(pm_cut_diffuse(&self->cut, &self->rounded, sweeps, &violations, run));
-        if (violations * (rough ? TUNE(14, 200) : TUNE(15, 1000)) < (double)sweeps * setup->network.n_flows / 4 || violations > before) break;
+        if (violations * (rough ? 200 : 1000) < (double)sweeps * setup->network.n_flows / 4 ||
+            violations > before)
+            break;
     }
     list_negative(self);
     PM_TRY(pm_move_apply(self, run));
@@ -132,7 +135,8 @@ static int begin(pm_move_search *self, bool started)
     return PM_OK;
 }
 
-static int descend(pm_move_search *self, const double *unary, bool started, int32_t *labels, double *energy, pm_run *run)
+static int descend(pm_move_search *self, const double *unary, bool started, int32_t *labels, double *energy,
+                   pm_run *run)
 {
     const pm_model *model = self->setup->model;
     int status;
@@ -151,7 +155,8 @@ done:
     return status;
 }
 
-int pm_moves_solve(const pm_model *model, int move, bool started, int32_t *labels, double *energy, pm_run *run)
+int pm_moves_solve(const pm_model *model, int move, bool started, int32_t *labels, double *energy,
+                   pm_run *run)
 {
     pm_arena arena = {0};
     pm_move_setup setup;
@@ -178,11 +183,13 @@ static void *open_search(const pm_plan *plan, pm_arena *arena)
     return search && search_init(search, &((const move_plan *)plan)->setup, arena) == PM_OK ? search : NULL;
 }
 
-int pm_moves_polish(const pm_plan *plan, void *workspace, const double *unary, int32_t *labels, double *energy, pm_run *run)
+int pm_moves_polish(const pm_plan *plan, void *workspace, const double *unary, int32_t *labels,
+                    double *energy, pm_run *run)
 {
     const move_plan *self = (const move_plan *)plan;
     pm_move_search *search = workspace;
-    memcpy(search->flows, self->flows, (size_t)(self->setup.network.n_flows * plan->model->n_labels) * sizeof *self->flows);
+    memcpy(search->flows, self->flows,
+           (size_t)(self->setup.network.n_flows * plan->model->n_labels) * sizeof *self->flows);
     return descend(search, unary, true, labels, energy, run);
 }
 

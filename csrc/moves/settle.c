@@ -27,12 +27,14 @@ PM_INLINE bool find_link(const pm_move_setup *setup, int32_t i, int32_t rank, li
         edge->outgoing = rank & 1, edge->is_first = edge->outgoing != band->flipped;
         int64_t j = edge->outgoing ? i + band->step : i - band->step, end = PM_MAX(i, j);
         if (j < 0 || j >= network->n) return false;
-        edge->neighbour = (int32_t)j, edge->slot = band->slot + end, edge->flow = rank / 2 * network->plane + end;
+        edge->neighbour = (int32_t)j, edge->slot = band->slot + end,
+        edge->flow = rank / 2 * network->plane + end;
     }
     if ((edge->weight = setup->model->weights[edge->slot]) == 0) return false;
     int32_t row = -1;
-    edge->table = setup->by_distance ? setup->by_distance
-                                     : pm_table(setup->model, edge->slot, edge->is_first ? edge->neighbour : i, &row);
+    edge->table = setup->by_distance
+                      ? setup->by_distance
+                      : pm_table(setup->model, edge->slot, edge->is_first ? edge->neighbour : i, &row);
     edge->own_step = edge->is_first ? row : 1, edge->other_step = edge->is_first ? 1 : row;
     return true;
 }
@@ -48,7 +50,8 @@ PM_INLINE double link_cost(const pm_move_search *self, const link *edge, int32_t
 PM_INLINE double unary_change(const pm_move_search *self, int32_t i)
 {
     const double *costs = self->unary + (int64_t)i * self->setup->model->n_labels;
-    return self->repairing && costs[self->target] < INFINITY ? 0 : costs[self->target] - costs[self->labels[i]];
+    return self->repairing && costs[self->target] < INFINITY ? 0
+                                                             : costs[self->target] - costs[self->labels[i]];
 }
 
 /* Whether one move may take both of two neighbours. */
@@ -90,7 +93,8 @@ PM_INLINE double excess_of(pm_move_search *self, int32_t i, bool keep)
         if (!find_link(setup, i, rank, &edge)) continue;
         split parts = split_link(self, &edge, a);
         int16_t inflow = self->cut.flow[edge.flow];
-        excess += parts.slope + pm_real_flow((int16_t)(edge.outgoing ? -inflow : inflow), setup->unit, parts.own, parts.other);
+        excess += parts.slope + pm_real_flow((int16_t)(edge.outgoing ? -inflow : inflow), setup->unit,
+                                             parts.own, parts.other);
         if (!keep) continue;
         self->backward[edge.slot] = edge.is_first ? parts.own : parts.other;
         self->forward[edge.slot] = edge.is_first ? parts.other : parts.own;
@@ -164,7 +168,10 @@ void pm_move_suspect_changed(pm_move_search *self, int64_t first)
     }
 }
 
-PM_INLINE int32_t lowest_member(uint64_t word) { return (int32_t)(pm_float_bits((float)(word & (0 - word))) >> 23) - 127; }
+PM_INLINE int32_t lowest_member(uint64_t word)
+{
+    return (int32_t)(pm_float_bits((float)(word & (0 - word))) >> 23) - 127;
+}
 
 int pm_move_settle(pm_move_search *self, pm_run *run)
 {

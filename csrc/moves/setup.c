@@ -57,7 +57,8 @@ static double choose_unit(const pm_move_setup *self, sample *pairs, double noise
         extent costs = extent_of(model->unary + i * model->n_labels, model->n_labels);
         offer(&unaries, PM_MIN(width(costs), 64 * costs.step) + noise);
     }
-    double range = pairs->count ? quantile(pairs->sizes, pairs->count, 0.9) * PM_MAX(self->network.n_bands, 2) : 1;
+    double range =
+        pairs->count ? quantile(pairs->sizes, pairs->count, 0.9) * PM_MAX(self->network.n_bands, 2) : 1;
     if (unaries.count) range = PM_MIN(range, 512 * quantile(unaries.sizes, unaries.count, 0.5));
     return ldexp(1, ilogb(PM_CLIP(range, 1e-200, 1e200)) - 13);
 }
@@ -95,7 +96,8 @@ static void prepare_vectors(pm_move_setup *self, extent values, pm_arena *arena)
     /* Distances between different labels are at least 1, so a cap below that only scales them. */
     double range = width(values), scale = range / self->unit;
     self->cap = (float)PM_MAX(range, 1), self->scale = 1 / self->cap;
-    for (int64_t k = 0; k < n_entries; k++) self->table[k] = (float)((model->tables[k] - values.least) / range);
+    for (int64_t k = 0; k < n_entries; k++)
+        self->table[k] = (float)((model->tables[k] - values.least) / range);
     for (int64_t e = 0; e < model->n_slots; e++)
         self->weights[e] = (float)PM_CLIP(model->weights[e] * scale, -PM_OVERSIZE, PM_OVERSIZE);
     for (int32_t i = 0; i < model->n; i++)
@@ -109,7 +111,8 @@ int pm_move_setup_build(pm_move_setup *self, const pm_model *model, int move, do
     int64_t n_labels = model->n_labels;
     int status;
     PM_TRY(pm_network_of_model(&self->network, model, arena));
-    double *by_distance = PM_NEW(arena, double, 2 * n_labels - 1), *swings = PM_NEW(&scratch, double, model->n);
+    double *by_distance = PM_NEW(arena, double, 2 * n_labels - 1),
+           *swings = PM_NEW(&scratch, double, model->n);
     self->swing = PM_NEW(arena, float, model->n);
     self->no_limits = PM_NEW(arena, int16_t, self->network.n_flows);
     PM_TRY(pm_arena_status(arena));
@@ -118,7 +121,8 @@ int pm_move_setup_build(pm_move_setup *self, const pm_model *model, int move, do
 
     extent shared = {0, 0, 0};
     if (model->kind != PM_TABLE) {
-        for (int32_t k = 0; k < 2 * n_labels - 1; k++) by_distance[k] = pm_pair_value(model, 0, 0, k, model->n_labels - 1);
+        for (int32_t k = 0; k < 2 * n_labels - 1; k++)
+            by_distance[k] = pm_pair_value(model, 0, 0, k, model->n_labels - 1);
         self->by_distance = by_distance + n_labels - 1;
         shared = extent_of(self->by_distance, n_labels);
     } else if (!model->table_start) {
@@ -128,8 +132,8 @@ int pm_move_setup_build(pm_move_setup *self, const pm_model *model, int move, do
     survey_edges(self, shared, swings, &pairs);
     self->unit = choose_unit(self, &pairs, noise);
     for (int32_t i = 0; i < model->n; i++) self->swing[i] = pm_paid((float)(swings[i] / self->unit + 1));
-    self->wide = self->network.n_bands && width(shared) > 0 && width(shared) < INFINITY && n_labels < 1 << 15 &&
-                 width(shared) / self->unit < INFINITY;
+    self->wide = self->network.n_bands && width(shared) > 0 && width(shared) < INFINITY &&
+                 n_labels < 1 << 15 && width(shared) / self->unit < INFINITY;
     if (self->wide) prepare_vectors(self, shared, arena);
     status = pm_arena_status(arena);
 done:

@@ -64,7 +64,8 @@ int pm_completion_guess(pm_completion *self, pm_run *run)
             }
             if (head % 256 == 255 && pm_poll(run) != PM_OK) return PM_STOPPED;
             int32_t better = costs[1] < costs[0];
-            if (self->labels[i] < 0 && !force(self, i, better) && !force(self, i, !better)) return PM_INFEASIBLE;
+            if (self->labels[i] < 0 && !force(self, i, better) && !force(self, i, !better))
+                return PM_INFEASIBLE;
         }
     }
     return PM_OK;
@@ -91,7 +92,8 @@ static change change_of_flip(const pm_completion *self, int32_t i, int *effort)
     FOR_LINKS(link, self->edges, i)
     {
         int32_t other = self->labels[link->neighbour];
-        add_change(&sum, link_cost(self->edges, *link, own, other), link_cost(self->edges, *link, !own, other));
+        add_change(&sum, link_cost(self->edges, *link, own, other),
+                   link_cost(self->edges, *link, !own, other));
         --*effort;
     }
     return sum;
@@ -102,8 +104,8 @@ PM_INLINE bool is_less(const change *a, const change *b)
     return a->broken != b->broken ? a->broken < b->broken : a->amount < b->amount;
 }
 
-/* Flips `root` and then whichever neighbour of the cluster costs least, and so on, and keeps the best start of
- * that sequence (Kernighan and Lin 1970). Gives its length, and leaves it in `trail`. */
+/* Flips `root` and then whichever neighbour of the cluster costs least, and so on, and keeps the best start
+ * of that sequence (Kernighan and Lin 1970). Gives its length, and leaves it in `trail`. */
 static int32_t flip_cluster(pm_completion *self, int32_t root, int effort)
 {
     change reach[MOST_IN_REACH], total = {0, 0, 0, 0};
@@ -117,7 +119,8 @@ static int32_t flip_cluster(pm_completion *self, int32_t root, int effort)
         reach[pick] = reach[n_flipped], reach[n_flipped] = step;
         int32_t i = self->trail[n_flipped++] = step.variable, own = self->labels[i] ^= 1;
         total.amount += step.amount, total.size += step.size, total.broken += step.broken;
-        if (total.broken == 0 && total.amount < best - 0x1p-40 * total.size) best = total.amount, kept = n_flipped;
+        if (total.broken == 0 && total.amount < best - 0x1p-40 * total.size)
+            best = total.amount, kept = n_flipped;
         if (effort <= 0) break;
         FOR_LINKS(link, self->edges, i)
         {
@@ -125,15 +128,18 @@ static int32_t flip_cluster(pm_completion *self, int32_t root, int effort)
             effort--;
             for (int32_t k = n_flipped; self->marks[j] & IN_REACH && k < n_reached; k++) {
                 if (reach[k].variable != j) continue;
-                add_change(&reach[k], link_cost(self->edges, *link, !own, !other), link_cost(self->edges, *link, !own, other));
-                add_change(&reach[k], link_cost(self->edges, *link, own, other), link_cost(self->edges, *link, own, !other));
+                add_change(&reach[k], link_cost(self->edges, *link, !own, !other),
+                           link_cost(self->edges, *link, !own, other));
+                add_change(&reach[k], link_cost(self->edges, *link, own, other),
+                           link_cost(self->edges, *link, own, !other));
                 break;
             }
         }
         FOR_LINKS(link, self->edges, i)
         {
             int32_t j = link->neighbour;
-            if (self->fixed[j] || self->marks[j] & IN_REACH || n_reached == MOST_IN_REACH || effort <= 0) continue;
+            if (self->fixed[j] || self->marks[j] & IN_REACH || n_reached == MOST_IN_REACH || effort <= 0)
+                continue;
             reach[n_reached++] = change_of_flip(self, j, &effort), self->marks[j] |= IN_REACH;
         }
     }

@@ -27,7 +27,8 @@ void pm_completion_init(pm_completion *completion, const pm_signed_edges *edges,
 /* Replaces each label of -1, greedily, breaking no hard constraint. PM_INFEASIBLE if that cannot be done. */
 int pm_completion_guess(pm_completion *completion, pm_run *run);
 
-/* Flips clusters of variables that are not fixed, each grown for about `effort` edge look-ups, while that pays. */
+/* Flips clusters of variables that are not fixed, each grown for about `effort` edge look-ups, while that
+ * pays. */
 int pm_completion_improve(pm_completion *completion, int effort, pm_run *run);
 
 #endif

@@ -47,11 +47,13 @@ PM_INLINE double curvature(const edge *self, int32_t k, int32_t l)
 }
 
 /* Marks the diagonals that an edge uses. A formula is the same all along each. */
-static int survey_edge(const layers *self, const edge *one, bool *used, pm_layered_refusal *refusal, pm_run *run)
+static int survey_edge(const layers *self, const edge *one, bool *used, pm_layered_refusal *refusal,
+                       pm_run *run)
 {
     bool formula = one->model->kind != PM_TABLE;
     for (int32_t k = 0; k <= self->depth; k++)
-        if (cost(one, k, k) == INFINITY) return *refusal = (pm_layered_refusal){one->slot, k, k, true, 0}, PM_BAD_INPUT;
+        if (cost(one, k, k) == INFINITY)
+            return *refusal = (pm_layered_refusal){one->slot, k, k, true, 0}, PM_BAD_INPUT;
     for (int32_t k = 1; k <= self->depth; k++) {
         if ((one->slot + k) % 256 == 0 && pm_poll(run) != PM_OK) return PM_STOPPED;
         for (int32_t l = 1; l <= (formula && k > 1 ? 1 : self->depth); l++) {
@@ -77,7 +79,8 @@ static int survey(layers *self, pm_layered_refusal *refusal, pm_run *run)
             double weight = model->weights[span.slot + t];
             int sort = weight < 0 ? 1 : weight == INFINITY ? 2 : 0;
             if (weight == 0 || judged[sort]) continue;
-            edge one = {model, span.slot + t, span.first + t, span.second + t, sort == 2 ? weight : 1 - 2 * sort};
+            edge one = {model, span.slot + t, span.first + t, span.second + t,
+                        sort == 2 ? weight : 1 - 2 * sort};
             PM_TRY(survey_edge(self, &one, used, refusal, run));
             judged[sort] = !model->table_start;
         }
@@ -100,11 +103,13 @@ static void add_edge(layers *self, const edge *one, pm_sum *constant)
     pm_sum_add(constant, cost(one, 0, 0));
     for (int32_t d = 0; d < self->n_diagonals; d++) {
         int32_t gap = self->diagonal[d];
-        int64_t start = (model->n + (one->slot / width * self->n_diagonals + d) * width + one->slot % width) * depth - 1;
+        int64_t start =
+            (model->n + (one->slot / width * self->n_diagonals + d) * width + one->slot % width) * depth - 1;
         for (int32_t k = PM_MAX(1, 1 - gap); k <= PM_MIN(depth, depth - gap); k++) {
             if (cut->edges)
                 cut->edges[2 * (start + k)] = (int32_t)(one->first * depth + k - 1),
-                cut->edges[2 * (start + k) + 1] = (int32_t)(one->second * depth + k + gap - 1);
+                                        cut->edges[2 * (start + k) + 1] =
+                                            (int32_t)(one->second * depth + k + gap - 1);
             if (gap) {
                 double size = curvature(one, k, k + gap);
                 (gap > 0 ? cut->forward : cut->backward)[start + k] = PM_MAX(size, 0);
@@ -114,7 +119,8 @@ static void add_edge(layers *self, const edge *one, pm_sum *constant)
             double first_alone = cost(one, k, k - 1) - now, second_alone = cost(one, k - 1, k) - now;
             double first_step = PM_CLIP(both / 2, both - second_alone, first_alone);
             double second_step = PM_CLIP(both / 2, both - first_alone, second_alone);
-            cut->backward[start + k] = first_alone - first_step, cut->forward[start + k] = second_alone - second_step;
+            cut->backward[start + k] = first_alone - first_step,
+                                  cut->forward[start + k] = second_alone - second_step;
             first[k] += first_total += first_step, second[k] += second_total += second_step;
         }
     }
@@ -128,7 +134,8 @@ static int build(layers *self, double max_bytes, pm_layered_refusal *refusal, pm
     int status;
     PM_TRY(survey(self, refusal, run));
     double n_slots = (double)n_nodes + (double)model->n_slots * (double)depth * self->n_diagonals;
-    refusal->n_bytes = (double)n_nodes * BYTES_PER_NODE + n_slots * (BYTES_PER_SLOT + (model->edges ? BYTES_PER_LISTED_EDGE : 0));
+    refusal->n_bytes = (double)n_nodes * BYTES_PER_NODE +
+                       n_slots * (BYTES_PER_SLOT + (model->edges ? BYTES_PER_LISTED_EDGE : 0));
     if (refusal->n_bytes > max_bytes) return PM_TOO_LARGE;
 
     int32_t n_steps = model->edges ? 1 : 1 + model->n_offsets * self->n_diagonals;
@@ -138,7 +145,8 @@ static int build(layers *self, double max_bytes, pm_layered_refusal *refusal, pm
     PM_TRY(pm_reduction_allocate(cut, (int64_t)n_slots));
     steps[0] = 1;
     for (int32_t b = 1; b < n_steps; b++)
-        steps[b] = pm_flat_step(model, (b - 1) / self->n_diagonals) * depth + self->diagonal[(b - 1) % self->n_diagonals];
+        steps[b] = pm_flat_step(model, (b - 1) / self->n_diagonals) * depth +
+                   self->diagonal[(b - 1) % self->n_diagonals];
     /* A listed slot that stays empty still needs two different ends. */
     for (int64_t e = 0; cut->edges && e < cut->n_slots; e++)
         cut->edges[2 * e] = (int32_t)(e % n_nodes), cut->edges[2 * e + 1] = (int32_t)((e + 1) % n_nodes);
@@ -162,8 +170,8 @@ done:
 
 /* Splits each variable's costs, above their least, into a part that only rises on the way out from the best
  * label, whose steps go to the nodes, and the rest, which goes to the chain. Gives the sum of the least. */
-static double spread_unary(const layers *self, const double *unary, double *row, double *costs, double *backward,
-                           double *magnitude)
+static double spread_unary(const layers *self, const double *unary, double *row, double *costs,
+                           double *backward, double *magnitude)
 {
     const pm_model *model = self->cut.base.model;
     int64_t depth = self->depth;
@@ -172,7 +180,8 @@ static double spread_unary(const layers *self, const double *unary, double *row,
     for (int64_t i = 0; i < model->n; i++, costs += 2 * depth, backward += depth) {
         int64_t best = 0;
         for (int64_t k = 0; k <= depth; k++) {
-            row[k] = k < model->n_labels ? unary[i * model->n_labels + k] + self->shift[i * (depth + 1) + k] : INFINITY;
+            row[k] = k < model->n_labels ? unary[i * model->n_labels + k] + self->shift[i * (depth + 1) + k]
+                                         : INFINITY;
             if (row[k] < row[best]) best = k;
         }
         if (row[best] == INFINITY) return INFINITY;
@@ -182,7 +191,8 @@ static double spread_unary(const layers *self, const double *unary, double *row,
             int64_t inward = 1 - 2 * up, k = up * depth;
             for (double outer = row[k]; k != best; k += inward) {
                 double inner = PM_MIN(outer, row[k + inward]);
-                costs[2 * (k - up) + up] = outer > inner ? outer - inner : 0, costs[2 * (k - up) + 1 - up] = 0;
+                costs[2 * (k - up) + up] = outer > inner ? outer - inner : 0,
+                                     costs[2 * (k - up) + 1 - up] = 0;
                 if (k > 0) backward[k - 1] = row[k] > outer ? row[k] - outer : 0;
                 outer = inner;
             }
@@ -258,7 +268,8 @@ done:
     return status;
 }
 
-int pm_layered_plan(const pm_model *model, double max_bytes, pm_plan **plan, pm_layered_refusal *refusal, pm_run *run)
+int pm_layered_plan(const pm_model *model, double max_bytes, pm_plan **plan, pm_layered_refusal *refusal,
+                    pm_run *run)
 {
     layers *self = pm_plan_new(model, sizeof *self);
     *plan = (pm_plan *)self;

@@ -19,6 +19,7 @@ int pm_layered_solve(const pm_model *model, double max_bytes, int32_t *labels, p
                      pm_layered_refusal *refusal, pm_run *run);
 
 /* Sets *plan, which the caller frees whatever the status. */
-int pm_layered_plan(const pm_model *model, double max_bytes, pm_plan **plan, pm_layered_refusal *refusal, pm_run *run);
+int pm_layered_plan(const pm_model *model, double max_bytes, pm_plan **plan, pm_layered_refusal *refusal,
+                    pm_run *run);
 
 #endif

@@ -15,8 +15,9 @@ int pm_reduction_connect(pm_reduction *self, int64_t n_nodes, int32_t n_steps, c
 {
     pm_arena *arena = &self->base.arena;
     if (n_nodes >= INT32_MAX) return PM_TOO_LARGE;
-    int status = self->edges ? pm_network_of_edges(&self->network, (int32_t)n_nodes, self->n_slots, self->edges, arena)
-                             : pm_network_of_steps(&self->network, (int32_t)n_nodes, n_steps, steps, arena);
+    int status =
+        self->edges ? pm_network_of_edges(&self->network, (int32_t)n_nodes, self->n_slots, self->edges, arena)
+                    : pm_network_of_steps(&self->network, (int32_t)n_nodes, n_steps, steps, arena);
     if (status != PM_OK) return status;
     pm_capacities_init(&self->capacities, &self->network, self->forward, self->backward, arena);
     return pm_arena_status(arena);

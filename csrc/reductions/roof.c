@@ -6,7 +6,7 @@
 #include "reductions/complete.h"
 #include "reductions/reduction.h"
 
-enum { SOLVE_EFFORT = 400, DRAW_EFFORT = 100 };
+enum { SOLVE_EFFORT = 800, DRAW_EFFORT = 100 };
 
 typedef struct {
     pm_reduction cut;
@@ -24,8 +24,10 @@ static int split_edge(doubled *self, int64_t slot, int64_t i, int64_t j, pm_sum 
     const pm_model *model = self->cut.base.model;
     double table[4], least = INFINITY;
     for (int k = 0; k < 4; k++) {
-        bool allowed = unary_cost(model, model->unary, i, k / 2) + unary_cost(model, model->unary, j, k % 2) < INFINITY;
-        table[k] = allowed ? pm_pair_cost(model, slot, j, k / 2, k % 2) : INFINITY, least = PM_MIN(least, table[k]);
+        bool allowed =
+            unary_cost(model, model->unary, i, k / 2) + unary_cost(model, model->unary, j, k % 2) < INFINITY;
+        table[k] = allowed ? pm_pair_cost(model, slot, j, k / 2, k % 2) : INFINITY,
+        least = PM_MIN(least, table[k]);
     }
     if (least == INFINITY) return PM_INFEASIBLE;
     for (int k = 0; k < 4; k++) table[k] -= least;
@@ -39,9 +41,11 @@ static int split_edge(doubled *self, int64_t slot, int64_t i, int64_t j, pm_sum 
         /* A grid has three bands for each offset: straight across, to the inverse, and from the inverse. */
         int64_t band = 3 * (slot / model->n) + (crossed ? 1 + mirror : 0);
         int64_t at = mirror + 2 * (model->edges ? slot : band * model->n + i);
-        self->cut.forward[at] = mirror ? backward : forward, self->cut.backward[at] = mirror ? forward : backward;
+        self->cut.forward[at] = mirror ? backward : forward,
+        self->cut.backward[at] = mirror ? forward : backward;
         if (model->edges)
-            self->cut.edges[2 * at] = (int32_t)(2 * i + mirror), self->cut.edges[2 * at + 1] = (int32_t)(2 * j + (mirror ^ crossed));
+            self->cut.edges[2 * at] = (int32_t)(2 * i + mirror),
+                                self->cut.edges[2 * at + 1] = (int32_t)(2 * j + (mirror ^ crossed));
     }
     return PM_OK;
 }
@@ -60,7 +64,8 @@ static int build(doubled *self, pm_run *run)
     int status;
     PM_TRY(pm_reduction_allocate(&self->cut, (model->edges ? 2 : 6) * model->n_slots));
     PM_TRY(pm_adjacency_build(&self->edges.adjacency, model, arena));
-    for (int32_t b = 0; b < n_steps; b++) steps[b] = 2 * pm_flat_step(model, b / 3) + (b % 3 == 1) - (b % 3 == 2);
+    for (int32_t b = 0; b < n_steps; b++)
+        steps[b] = 2 * pm_flat_step(model, b / 3) + (b % 3 == 1) - (b % 3 == 2);
     for (int64_t s = 0, n_spans = pm_span_count(model); s < n_spans; s++) {
         pm_span span = pm_span_at(model, s);
         for (int64_t t = 0; t < span.count; t++) {
@@ -104,7 +109,8 @@ static int spread_unary(const doubled *self, const double *unary, double *costs)
     return stuck ? PM_INFEASIBLE : PM_OK;
 }
 
-/* A label persists where its two nodes agree on it. Putting those into any labelling never raises its energy. */
+/* A label persists where its two nodes agree on it. Putting those into any labelling never raises its energy.
+ */
 static int complete(workspace *space, bool started, int effort, int32_t *labels, pm_run *run)
 {
     const int16_t *side = space->cut.side;
@@ -117,7 +123,8 @@ static int complete(workspace *space, bool started, int effort, int32_t *labels,
     return status == PM_OK ? pm_completion_improve(&space->completion, effort, run) : status;
 }
 
-int pm_roof_solve(const pm_model *model, bool started, int32_t *labels, uint8_t *persistent, pm_outcome *outcome, pm_run *run)
+int pm_roof_solve(const pm_model *model, bool started, int32_t *labels, uint8_t *persistent,
+                  pm_outcome *outcome, pm_run *run)
 {
     doubled self = {.cut.base.model = model};
     pm_arena *arena = &self.cut.base.arena;
@@ -130,7 +137,8 @@ int pm_roof_solve(const pm_model *model, bool started, int32_t *labels, uint8_t 
     PM_TRY(pm_cut_solve_cold(&space->cut, &self.cut.capacities, space->costs, outcome, &magnitude, run));
     PM_TRY(complete(space, started, SOLVE_EFFORT, labels, run));
     memcpy(persistent, space->persistent, (size_t)model->n);
-    *outcome = (pm_outcome){PM_KERNEL(run, pm_energy)(model, model->unary, labels), outcome->bound / 2 + self.cut.constant};
+    *outcome = (pm_outcome){PM_KERNEL(run, pm_energy)(model, model->unary, labels),
+                            outcome->bound / 2 + self.cut.constant};
     pm_close_gap(outcome, magnitude / 2 + fabs(self.cut.constant));
 done:
     pm_arena_free(arena);

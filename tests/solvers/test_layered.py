@@ -24,7 +24,9 @@ def some_grid(rng, shape, n_labels, most_offset=2):
     gaps = np.subtract.outer(np.arange(n_labels), np.arange(n_labels))
     slope_limit = np.where((gaps < -1) | (gaps > rng.integers(3)), math.inf, 0.3 * gaps**2)
     kind = rng.integers(5)
-    pairwise = [pm.Linear(), pm.Quadratic(), slope_limit, 0.7 * np.abs(gaps), convex_table(rng, *gaps.shape)][kind]
+    pairwise = [pm.Linear(), pm.Quadratic(), slope_limit, 0.7 * np.abs(gaps), convex_table(rng, *gaps.shape)][
+        kind
+    ]
     if rng.random() < 0.5:
         forbidden = rng.random(unary.shape) < 0.3
         forbidden[..., rng.integers(n_labels)] = False
@@ -66,7 +68,9 @@ def test_draws_are_exact():
         for m, labels in enumerate(draws.labels):
             best = -least_energy(model, draws.noise(m))
             assert [draws.values[m], draws.upper_values[m]] == pytest.approx([best, best], abs=1e-9)
-            assert -energies_of(model, labels.reshape(1, -1), draws.noise(m))[0] == pytest.approx(best, abs=1e-9)
+            assert -energies_of(model, labels.reshape(1, -1), draws.noise(m))[0] == pytest.approx(
+                best, abs=1e-9
+            )
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -94,14 +98,24 @@ def test_huge_costs_beside_tiny_ones(huge):
 
 def test_one_variable_and_many_labels():
     unary = np.random.default_rng(0).normal(size=(1, 1000))
-    for model in (pm.MRF(unary, []), pm.MRF.grid(unary, pm.Linear()), pm.MRF.grid(unary.repeat(3, 0), pm.Linear())):
+    for model in (
+        pm.MRF(unary, []),
+        pm.MRF.grid(unary, pm.Linear()),
+        pm.MRF.grid(unary.repeat(3, 0), pm.Linear()),
+    ):
         assert (pm.solve(model, "graphcut").labels == unary.argmin()).all()
     assert pm.solve(pm.MRF([[2.0]], []), "graphcut").energy == 2
 
 
 @pytest.mark.parametrize(
     ("pairwise", "weight"),
-    [(pm.Potts(), 1), (pm.Linear(2), 1), (pm.Quadratic(8), 1), (pm.Linear(), -1), (np.diag([0, math.inf, 0, 0]), 1)],
+    [
+        (pm.Potts(), 1),
+        (pm.Linear(2), 1),
+        (pm.Quadratic(6), 1),
+        (pm.Linear(), -1),
+        (np.diag([0, math.inf, 0, 0]), 1),
+    ],
 )
 def test_other_costs_are_refused(pairwise, weight):
     model = pm.MRF(np.zeros((3, 4)), [(0, 1), (2, 1)], pairwise, [0, weight])

@@ -109,7 +109,9 @@ def test_no_move_improves_a_small_model(method):
         found, least = pm.solve(model, method, init=init), least_energy(model)
         assert found.method == method
         assert found.energy == pytest.approx(energies_of(model, found.labels.reshape(1, -1))[0], abs=1e-9)
-        assert found.energy == pytest.approx(best_move_by_enumeration(model, found.labels, method), 1e-14, 1e-9)
+        assert found.energy == pytest.approx(
+            best_move_by_enumeration(model, found.labels, method), 1e-14, 1e-9
+        )
         assert found.energy < math.inf
         assert init is None or found.energy <= model.energy(init)
         assert found.lower_bound <= least + 1e-9
@@ -230,7 +232,9 @@ def test_a_negative_weight_is_refused_by_name(method):
 
 
 def test_squares_are_refused_with_their_labels():
-    with pytest.raises(NotApplicableError, match=r"E\(0,2\) \+ E\(1,1\) <= E\(0,1\) \+ E\(1,2\).*pixel \(0, 0\)"):
+    with pytest.raises(
+        NotApplicableError, match=r"E\(0,2\) \+ E\(1,1\) <= E\(0,1\) \+ E\(1,2\).*pixel \(0, 0\)"
+    ):
         pm.solve(pm.MRF.grid(np.zeros((2, 2, 9)), pm.Quadratic()), "expansion")
 
 

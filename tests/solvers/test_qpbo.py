@@ -15,7 +15,9 @@ def small_models(count):
     rng = np.random.default_rng(0)
     for k in range(count):
         yield random_model(rng, 9, 2, 20, forbidden=0.2 * (k % 2))
-        yield pm.MRF(np.round(rng.normal(size=(8, 2))), random_edges(rng, 8, 16), weights=rng.integers(-2, 3, 16))
+        yield pm.MRF(
+            np.round(rng.normal(size=(8, 2))), random_edges(rng, 8, 16), weights=rng.integers(-2, 3, 16)
+        )
         shape = [(9,), (3, 3), (2, 2, 2)][k % 3]
         offsets = rng.integers(-2, 3, (4, len(shape)))
         offsets[~offsets.any(axis=1), -1] = 1
