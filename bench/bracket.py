@@ -94,7 +94,7 @@ def mini_buckets(model, width, n_passes=3):
     )
 
 
-def annealed(model, n_sweeps=10):
+def annealed(model, n_sweeps=4):
     """Chains from the uniform distribution, on one thread."""
     peer = as_peer(model)
     base = pygms.GraphModel([pygms.Factor([spin], 0.5) for spin in peer.X])

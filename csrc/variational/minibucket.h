@@ -9,7 +9,7 @@
 #include "base/model.h"
 #include "base/random.h"
 
-enum { PM_CLIQUE_AXES = 32, PM_CLIQUE_ENTRIES = 1 << 28, PM_PROPOSALS = PM_RANDOM_BLOCK / 2 };
+enum { PM_CLIQUE_AXES = 32, PM_CLIQUE_ENTRIES = 1 << 24, PM_PROPOSALS = PM_RANDOM_BLOCK / 2 };
 
 /* An edge that a clique takes in; `axis` is its far end's, or 0 if that end has one allowed label. */
 typedef struct {

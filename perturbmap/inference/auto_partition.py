@@ -20,8 +20,6 @@ N_RANDOM_BOUNDS = 6
 DRAWN_LABELS_PER_EFFORT = 2**25
 DRAWS_PER_EFFORT = 2**12
 PERTURBED_LABELS_PER_EFFORT = 2**21
-# How far the narrowest mini-buckets may overrun their budget.
-OVERRUN = 4
 COUPLING_SHARE = 0.5
 # A bracket this narrow is left alone, and so is a side that seems to make up less than this share of it.
 NARROW, WORTHWHILE = 2.0, 0.03
@@ -67,7 +65,7 @@ def log_partition(model: MRF, context: Context) -> LogPartition:
         return exact.log_partition(model, context)
     bracket, step = Bracket(), context.part(risk=1 / N_RANDOM_BOUNDS)
     envelope, shortfall = None, math.inf
-    if minibucket.least_entries(model) <= OVERRUN * minibucket.entry_budget(model, max(context.effort, 1)):
+    if minibucket.is_affordable(model, context.effort):
         envelope = minibucket.fit(model, step)
         shortfall = _sample_envelope(bracket, envelope, step)
     if bracket.width < NARROW:

@@ -15,14 +15,17 @@ from perturbmap.inference.weights import log_mean
 from perturbmap.model import MRF
 
 ENTRIES_PER_EFFORT = 2**26
-ENTRIES_PER_VARIABLE = 160  # on large models, where this gives more
+ENTRIES_PER_VARIABLE = 200  # on large models, where this gives more
 MAX_ENTRIES = 2**29
 MAX_CLIQUE = 2**21
+MAX_EDGE_ENTRIES = 2**24  # as in the core
+OVERRUN = 4  # how far the narrowest layout may exceed the budget
 CLIQUE_OVERHEAD = 70  # the fixed cost of a clique, in entries
 PASSES = 3
 MAX_PASSES = 100
 TRIAL_SHARE = 1 / 16
-CLOSE_ENOUGH = 0.05
+CLOSE_ENOUGH, SETTLED = 0.05, 0.002  # nats
+STILL_FALLING = 5e-4  # nats a variable; gains like this earn up to as many passes again
 BATCH = 32
 _BOUND = attrgetter("bound")
 
@@ -56,9 +59,17 @@ def entry_budget(model: MRF, effort: float) -> float:
 
 
 def least_entries(model: MRF) -> float:
-    """The entries of the narrowest layout, which has a clique for each edge."""
+    """The work of the narrowest layout, which has a clique for each edge, counted in entries."""
     allowed = (model.unary < math.inf).reshape(-1, model.n_labels) @ np.ones(model.n_labels, np.float32)
-    return float(allowed[model.edges].prod(axis=1, dtype=np.float64).sum())
+    first, second = allowed.astype(np.float64)[model.edges.T]
+    sizes = first * second
+    if sizes.max(initial=0) > MAX_EDGE_ENTRIES:
+        return math.inf
+    return float(sizes.sum() + CLIQUE_OVERHEAD * np.count_nonzero(np.minimum(first, second) > 1))
+
+
+def is_affordable(model: MRF, effort: float) -> bool:
+    return least_entries(model) <= OVERRUN * entry_budget(model, max(effort, 1))
 
 
 def _widest(model: MRF, family: Family, budget: float, run: Run) -> MiniBuckets:
@@ -72,23 +83,20 @@ def _widest(model: MRF, family: Family, budget: float, run: Run) -> MiniBuckets:
         del buckets
 
 
-def _tighten(model: MRF, buckets: MiniBuckets, budget: float, context: Context) -> Envelope:
+def _tighten(model: MRF, buckets: MiniBuckets, budget: float, run: Run) -> Envelope:
     cost = buckets.n_entries + CLIQUE_OVERHEAD * (model.n_variables + 2 * buckets.n_splits)
-    n_passes = min(max(PASSES, round(PASSES * budget / cost)), MAX_PASSES) if buckets.n_splits else 1
+    planned = min(max(PASSES, round(PASSES * budget / cost)), MAX_PASSES)
+    if not buckets.n_splits or cost > OVERRUN * max(budget, ENTRIES_PER_EFFORT):
+        planned = 0
     shift_step, weight_step = 0.9, 2.0
-    with context.run(n_passes, "pass") as run:
-        best = last = buckets.tighten(1.0, 0.0, run)
-        run.advance(1)
-        for done in range(1, n_passes):
-            # A change of weights unsettles the shifts, so the last pass only matches.
-            bound = buckets.tighten(shift_step, weight_step * (done < n_passes - 1), run)
-            run.advance(1)
-            if bound > last:
-                shift_step, weight_step = max(0.8 * shift_step, 0.4), weight_step / 2
-            settled = abs(bound - last) < CLOSE_ENOUGH / 20
-            best, last = min(best, bound), bound
-            if settled:
-                break
+    best = last = buckets.tighten(1.0, weight_step / 2, run)
+    for done in range(2, 2 * planned + 1):
+        bound = buckets.tighten(shift_step, weight_step, run)
+        gain, best, last = last - bound, min(best, bound), bound
+        if gain < 0:
+            shift_step, weight_step = max(0.8 * shift_step, 0.4), weight_step / 2
+        if abs(gain) < SETTLED or (done >= planned and gain < 1 + STILL_FALLING * model.n_variables):
+            break
     return Envelope(model, buckets, last, best)
 
 
@@ -97,18 +105,22 @@ def fit(model: MRF, context: Context) -> Envelope:
 
     Every layout gets a short trial, and the best the whole budget, unless it is already all but exact.
     """
-    budget = entry_budget(model, context.effort)
+    candidates, budget = families(model), entry_budget(model, context.effort)
+    too_large_to_try = (
+        TRIAL_SHARE * budget < 4 * model.n_edges * model.n_labels**2 and model.unary.size > 2**14
+    )
+    finalists, trial_budget = candidates[:2], TRIAL_SHARE * budget
+    with context.run(len(finalists) if too_large_to_try else len(candidates) + 1, "layout") as run:
 
-    def attempt(family: Family, entries: float) -> Envelope:
-        with context.run() as run:
-            return _tighten(model, _widest(model, family, entries, run), entries, context)
+        def attempt(family: Family, entries: float) -> Envelope:
+            envelope = _tighten(model, _widest(model, family, entries, run), entries, run)
+            run.advance(1)
+            return envelope
 
-    candidates, trial_budget = families(model), budget * TRIAL_SHARE
-    if trial_budget < 4 * model.n_edges * model.n_labels**2 and model.unary.size > 2**14:
-        finalists = candidates[:2]
-        return min((attempt(family, budget / len(finalists)) for family in finalists), key=_BOUND)
-    trials = ((attempt(family, trial_budget), family) for family in candidates)
-    trial, family = min(trials, key=lambda pair: pair[0].bound)
-    if not trial.buckets.n_splits or trial.bound - log_mean(trial.draw(BATCH, context)) < CLOSE_ENOUGH:
-        return trial
-    return min(trial, attempt(family, budget), key=_BOUND)
+        if too_large_to_try:
+            return min((attempt(family, budget / len(finalists)) for family in finalists), key=_BOUND)
+        trials = ((attempt(family, trial_budget), family) for family in candidates)
+        trial, family = min(trials, key=lambda pair: pair[0].bound)
+        if not trial.buckets.n_splits or trial.bound - log_mean(trial.draw(BATCH, context)) < CLOSE_ENOUGH:
+            return trial
+        return min(trial, attempt(family, budget), key=_BOUND)
