@@ -7,7 +7,7 @@ from perturbmap._core.variational import bethe_value
 from perturbmap.inference import mean_field, minibucket, sum_product
 from perturbmap.inference.bracket import Bracket
 from perturbmap.inference.results import LogPartition
-from perturbmap.inference.weights import ROUNDING
+from perturbmap.inference.weights import ROUNDING, average
 from perturbmap.model import MRF
 
 SWEPT_VARIABLES_PER_EFFORT = 2**25
@@ -31,7 +31,9 @@ def raise_lower(bracket: Bracket, model: MRF, field: mean_field.Fit, context: Co
 
 
 def log_partition(model: MRF, context: Context) -> LogPartition:
-    bracket = Bracket()
-    bracket.reduce_upper(minibucket.fit(model, context).bound, "minibucket")
+    """The draws serve the estimate alone."""
+    envelope = minibucket.fit(model, context)
+    bracket = Bracket(average=average(envelope.draw(minibucket.BATCH, context)))
+    bracket.reduce_upper(envelope.bound, "minibucket")
     raise_lower(bracket, model, mean_field.fit(model, context), context)
     return bracket.result("variational", context)
