@@ -78,7 +78,7 @@ def test_draws_equal_the_local_ones(workers, name):
     assert not _cluster._own_jobs
 
 
-@pytest.mark.parametrize("name", [name for name in CALLS if not name.startswith(("solve", "perturb"))])
+@pytest.mark.parametrize("name", [name for name in CALLS if not name.startswith(("solve", "perturb", "fit"))])
 def test_every_method_equals_the_local_one(threads, processes, name):
     call = partial(CALLS[name], **({"n_samples": 40} if name.startswith("sample") else {}))
     for kind in ("binary grid", "hard tables"):

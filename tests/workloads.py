@@ -5,6 +5,7 @@
 
 import hashlib
 import sys
+import warnings
 from dataclasses import fields
 from functools import partial
 
@@ -40,6 +41,21 @@ def _draws(model, method, workers):
     return pm.perturb(model, 18, solver=method, keep_labels=True, rng=0, workers=workers)
 
 
+def _weights(model, method, workers):
+    labels = pm.perturb(model, 5, keep_labels=True, rng=0, workers=workers).labels
+    with warnings.catch_warnings(action="ignore", category=pm.learn.FitWarning):
+        return pm.learn.fit_weights([model], labels, method, l2=1, effort=EFFORT, rng=0, workers=workers)
+
+
+def _tables(model, method, workers):
+    labels = pm.perturb(model, 5, keep_labels=True, rng=0, workers=workers).labels.reshape(5, -1)
+    with warnings.catch_warnings(action="ignore", category=pm.learn.FitWarning):
+        fit = pm.learn.fit_potentials(
+            labels % 2, model.edges, method, l2=1, effort=EFFORT, rng=0, workers=workers
+        )
+    return pm.solve(fit.model, "max_product", workers=workers)
+
+
 CALLS = {
     f"{name} {method}": partial(call, method=method)
     for name, call, methods in [
@@ -48,6 +64,8 @@ CALLS = {
         ("log_partition", partial(pm.log_partition, effort=EFFORT, rng=0), PARTITION_METHODS),
         ("marginals", partial(pm.marginals, edges=True, effort=EFFORT, rng=0), MARGINAL_METHODS),
         ("sample", partial(pm.sample, n_samples=3, effort=EFFORT, rng=0), SAMPLE_METHODS),
+        ("fit_weights", _weights, ["pseudolikelihood", "cd"]),
+        ("fit_potentials", _tables, ["ratio_matching", "sml"]),
     ]
     for method in methods
 }
