@@ -5,10 +5,8 @@
 #include <stdlib.h>
 
 #include "allocator.h"
-#include "binary/binary.h"
 #include "draws/draws.h"
-#include "messages/messages.h"
-#include "prepared.h"
+#include "solvers.h"
 
 enum { N_DRAWS = 19, N_SMALL_MODELS = 24, MOST_ENUMERATED = 10 };
 
@@ -19,50 +17,22 @@ enum { N_DRAWS = 19, N_SMALL_MODELS = 24, MOST_ENUMERATED = 10 };
 
 static char place[80];
 
-static int by_cut(const pm_model *model, prepared *out, pm_run *run)
-{
-    int64_t bad_slot;
-    return pm_binary_plan(model, &out->plan, &bad_slot, run);
-}
-
-static int by_max_product(const pm_model *model, prepared *out, pm_run *run)
-{
-    return pm_messages_plan(model, PM_MAX_PRODUCT, &out->plan, run);
-}
-
-static int by_trws(const pm_model *model, prepared *out, pm_run *run)
-{
-    return pm_messages_plan(model, PM_TRWS, &out->plan, run);
-}
-
-typedef struct {
-    const char *name;
-    int (*prepare)(const pm_model *model, prepared *out, pm_run *run);
-    int32_t n_labels, large_width;
-    bool exact;
-} solver;
-
-static const solver SOLVERS[] = {
-    {"graphcut", by_cut, 2, 90, true},
-    {"max_product", by_max_product, 3, 9, false},
-    {"trws", by_trws, 3, 9, false},
-    {"exact", by_elimination, 3, 3, true},
-};
-
 static double uniform(uint64_t *state)
 {
     *state = *state * 6364136223846793005u + 1442695040888963407u;
     return (double)(*state >> 11) * 0x1p-53;
 }
 
-/* A Potts or linear model with a few forbidden labels, as a grid or as the same kind of graph. */
-static pm_model random_model(uint64_t seed, int32_t height, int32_t width, int32_t n_labels, pm_arena *arena)
+/* A Potts or linear model with a few forbidden labels, on a grid or a graph. */
+static pm_model random_model(uint64_t seed, int32_t height, int32_t width, const solver *method,
+                             pm_arena *arena)
 {
     static const int32_t OFFSETS[] = {0, 1, 0, 0, 0, 1, 0, 1, -1};
-    int32_t n = height * width, n_offsets = 2 + seed % 3 / 2;
+    int32_t n = height * width, n_labels = method->n_labels, n_offsets = 2 + seed % 3 / 2;
     bool graph = seed % 2;
     pm_model model = {.n = n, .n_labels = n_labels, .n_slots = n_offsets * n, .cap = INFINITY};
-    model.kind = seed % 4 / 2 ? PM_LINEAR : PM_POTTS;
+    model.kind = seed % 4 / 2 || method->traits & NEEDS_CONVEX ? PM_LINEAR : PM_POTTS;
+    double least_weight = method->traits & TAKES_REPULSION ? -0.5 : 0;
     double *unary = PM_NEW(arena, double, n *n_labels), *weights = PM_NEW(arena, double, model.n_slots);
     int32_t *edges = PM_NEW(arena, int32_t, 2 * model.n_slots);
     CHECK(!arena->failed);
@@ -72,7 +42,7 @@ static pm_model random_model(uint64_t seed, int32_t height, int32_t width, int32
         int32_t i = slot % n, y = i / width + OFFSETS[slot / n * 3 + 1],
                 x = i % width + OFFSETS[slot / n * 3 + 2];
         bool inside = y < height && x >= 0 && x < width;
-        weights[slot] = inside || graph ? 1.5 * uniform(&seed) : 0;
+        weights[slot] = inside || graph ? least_weight + 1.5 * uniform(&seed) : 0;
         edges[2 * slot] = i, edges[2 * slot + 1] = inside ? y * width + x : (i + 1) % n;
     }
     model.unary = unary, model.weights = weights, model.edges = graph ? edges : NULL;
@@ -112,8 +82,8 @@ static int draw(const solver *method, const pm_model *model, const pm_draws *dra
     prepared ready = {0};
     int status = method->prepare(model, &ready, &run);
     if (status == PM_OK) status = pm_draw(ready.plan, draws, &run);
-    pm_plan_free(ready.plan);
-    pm_arena_free(&ready.parts);
+    pm_plan_free(ready.plan), pm_plan_free(ready.first), pm_plan_free(ready.second);
+    pm_arena_free(&ready.tree);
     return status;
 }
 
@@ -138,7 +108,7 @@ static void check_draws(const solver *method, const pm_model *model, const pm_dr
         double best = model->n <= MOST_ENUMERATED ? least_energy(model, noise) : energy;
         CHECK(fabs(draws->values[m] + energy) <= slack);
         CHECK(-draws->upper_values[m] <= best + slack);
-        CHECK(!method->exact || energy <= -draws->upper_values[m] + slack);
+        CHECK(!(method->traits & EXACT) || energy <= -draws->upper_values[m] + slack);
     }
 }
 
@@ -164,7 +134,7 @@ static uint64_t run_model(const solver *method, int seed)
     pm_arena arena = {0};
     bool small = seed < N_SMALL_MODELS;
     int32_t height = small ? 1 + seed / 8 : 70, width = small ? 2 + seed / 4 % 2 : method->large_width;
-    pm_model model = random_model((uint64_t)seed, height, width, method->n_labels, &arena);
+    pm_model model = random_model((uint64_t)seed, height, width, method, &arena);
     pm_draws draws = {.noise = {.key = {{(uint32_t)seed}}, .scale = 1}, .count = N_DRAWS};
     draws.values = PM_NEW(&arena, double, N_DRAWS), draws.upper_values = PM_NEW(&arena, double, N_DRAWS);
     draws.labels = PM_NEW(&arena, int32_t, N_DRAWS *model.n);
@@ -183,10 +153,10 @@ static uint64_t run_model(const solver *method, int seed)
 
 int main(void)
 {
-    for (size_t s = 0; s < sizeof SOLVERS / sizeof *SOLVERS; s++) {
+    for (const solver *method = SOLVERS; method->name; method++) {
         uint64_t hashes[N_SMALL_MODELS + 2];
-        for (int seed = 0; seed < N_SMALL_MODELS + 2; seed++) hashes[seed] = run_model(&SOLVERS[s], seed);
-        printf("%s %016" PRIx64 "\n", SOLVERS[s].name, hashed(1, hashes, sizeof hashes));
+        for (int seed = 0; seed < N_SMALL_MODELS + 2; seed++) hashes[seed] = run_model(method, seed);
+        printf("%s %016" PRIx64 "\n", method->name, hashed(1, hashes, sizeof hashes));
     }
     return 0;
 }

@@ -1,0 +1,66 @@
+#include "solvers.h"
+
+#include "binary/binary.h"
+#include "messages/messages.h"
+#include "moves/moves.h"
+#include "reductions/layered.h"
+#include "reductions/roof.h"
+#include "search/search.h"
+
+static int by_cut(const pm_model *model, prepared *out, pm_run *run)
+{
+    int64_t bad_slot;
+    return pm_binary_plan(model, &out->plan, &bad_slot, run);
+}
+
+static int by_max_product(const pm_model *model, prepared *out, pm_run *run)
+{
+    return pm_messages_plan(model, PM_MAX_PRODUCT, &out->plan, run);
+}
+
+static int by_trws(const pm_model *model, prepared *out, pm_run *run)
+{
+    return pm_messages_plan(model, PM_TRWS, &out->plan, run);
+}
+
+static int by_layers(const pm_model *model, prepared *out, pm_run *run)
+{
+    pm_layered_refusal refusal;
+    return pm_layered_plan(model, 1e9, &out->plan, &refusal, run);
+}
+
+static int by_roof(const pm_model *model, prepared *out, pm_run *run)
+{
+    return pm_roof_plan(model, &out->plan, run);
+}
+
+static int by_expansion(const pm_model *model, prepared *out, pm_run *run)
+{
+    return pm_moves_plan(model, PM_EXPANSION, NULL, &out->plan, run);
+}
+
+static int by_swap(const pm_model *model, prepared *out, pm_run *run)
+{
+    return pm_moves_plan(model, PM_SWAP, NULL, &out->plan, run);
+}
+
+static int by_refining(const pm_model *model, prepared *out, pm_run *run)
+{
+    int status = pm_messages_plan(model, PM_TRWS, &out->first, run);
+    if (status == PM_OK) status = pm_moves_plan(model, PM_EXPANSION, NULL, &out->second, run);
+    return status == PM_OK ? pm_refine_plan(model, out->first, out->second, &out->plan, run) : status;
+}
+
+const solver SOLVERS[] = {
+    {"binary cut", by_cut, 2, 90, EXACT},
+    {"layered cut", by_layers, 3, 9, EXACT | NEEDS_CONVEX},
+    {"roof dual", by_roof, 2, 9, TAKES_REPULSION},
+    {"expansion", by_expansion, 3, 9, 0},
+    {"swap", by_swap, 3, 9, 0},
+    {"max-product", by_max_product, 3, 9, TAKES_REPULSION},
+    {"TRW-S", by_trws, 3, 9, TAKES_REPULSION},
+    {"refinement", by_refining, 3, 3, 0},
+    {"elimination", by_elimination, 3, 3, EXACT | TAKES_REPULSION},
+    {"compiled elimination", by_program, 2, 2, EXACT | TAKES_REPULSION},
+    {0},
+};
