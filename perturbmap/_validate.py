@@ -12,6 +12,7 @@ from perturbmap._types import Floats, Indices, Mask
 
 T = TypeVar("T")
 
+
 # Leaves room to multiply a weight by a table entry and sum any number of them without overflow.
 MAX_COST = 1e100
 
@@ -67,19 +68,6 @@ def integer_array(name: str, value: ArrayLike) -> NDArray[Any]:
         refuse(name, array, ~(np.abs(array) < 2**62) | (array != np.rint(array)), "it must be an integer")
     whole: Indices = array.astype(np.int64)
     return whole
-
-
-def check_costs(name: str, costs: Floats) -> tuple[float, float]:
-    """Refuse NaN, -inf and sizes that could overflow. Gives the least and the greatest cost."""
-    if costs.size == 0:
-        return 0.0, 0.0
-    low, high = float(costs.min()), float(costs.max())
-    if not (low >= -MAX_COST and high <= MAX_COST):
-        if not low > -math.inf:
-            refuse(name, costs, ~(costs > -math.inf), "a cost must be a number or +inf")
-        too_large = (costs < -MAX_COST) | ((costs > MAX_COST) & (costs < math.inf))
-        refuse(name, costs, too_large, f"finite costs are limited to {MAX_COST:g} in size; +inf forbids")
-    return low, high
 
 
 def integer(name: str, value: object, minimum: int | None = None, maximum: int | None = None) -> int:

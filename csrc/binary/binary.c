@@ -3,6 +3,9 @@
 #include "binary/plan.h"
 #include "cut/kernels.h"
 
+/* Up to this many pixels, a sweep is too short to keep vectors of pixels busy. */
+enum { SMALL_GRID = 400 };
+
 static int set_up(pm_binary_plan_data *self, int64_t *bad_slot, pm_run *run)
 {
     pm_arena *arena = &self->base.arena;
@@ -33,8 +36,9 @@ int pm_binary_solve(const pm_model *model, int32_t *labels, pm_outcome *outcome,
     write_labels(&cut, labels);
     outcome->energy = PM_KERNEL(run, pm_energy)(model, model->unary, labels);
     outcome->bound += self.terms.constant;
-    if (outcome->energy - outcome->bound <= 0x1p-40 * (magnitude + fabs(self.terms.constant)))
-        outcome->bound = outcome->energy;
+    double rounding = 0x1p-40 * (magnitude + fabs(self.terms.constant)),
+           gap = outcome->energy - outcome->bound;
+    if (gap <= rounding) outcome->bound = gap >= -rounding ? outcome->energy : -INFINITY;
 done:
     pm_arena_free(&self.base.arena);
     return status;
@@ -71,31 +75,39 @@ static int solve(const pm_plan *plan, void *opened, const double *unary, int wan
     return status;
 }
 
-/* Diffuses the unperturbed model, and finds on a pilot draw how many sweeps pay. */
-static int warm_up(pm_binary_plan_data *self, pm_run *run)
+/* Diffuses the unperturbed model until little is left to finish: flow that travels far now need not
+ * in any draw. */
+static int warm_up(pm_binary_plan_data *self, pm_cut *cut, pm_run *run)
 {
-    pm_arena scratch = {0};
-    pm_cut cut;
-    pm_cut_problem plain = {.capacities = &self->capacities, .costs = self->terms.costs, .start = self->flow},
-                   pilot = plain;
-    pilot.noise = &PM_PILOT_NOISE, pilot.model = self->base.model;
+    pm_cut_problem problem = {.capacities = &self->capacities, .costs = self->terms.costs};
     pm_outcome outcome = {INFINITY, 0};
-    int status, warmth = 0;
-    PM_TRY(pm_cut_init(&cut, &self->network, &scratch));
-    for (self->sweeps = (int)TUNE(10, 6);; self->sweeps *= 2) {
-        /* Flow has as far to go without noise as with it, and what goes now is saved in every draw. */
-        if (warmth < TUNE(16, 2) * self->sweeps) {
-            warmth = PM_MAX((int)TUNE(11, 128), (int)TUNE(17, 8) * self->sweeps);
-            PM_TRY(pm_cut_load(&cut, &plain, run));
-            PM_TRY(pm_cut_diffuse(&cut, &self->capacities, warmth, NULL, run));
-            memcpy(self->flow, cut.flow, (size_t)self->network.n_flows * sizeof *cut.flow);
-        }
-        PM_TRY(pm_cut_load(&cut, &pilot, run));
-        PM_TRY(pm_cut_attempt(&cut, &pilot, self->sweeps, &outcome, run));
-        if (outcome.energy < INFINITY || TUNE(7, 0)) break;
+    int64_t violations = 0;
+    int status, first = self->network.edges ? 24 : 96;
+    PM_TRY(pm_cut_load(cut, &problem, run));
+    for (int sweeps = first; outcome.energy == INFINITY && sweeps < 16 * first; sweeps *= 4)
+        PM_TRY(pm_cut_attempt(cut, &problem, sweeps, self->network.edges ? 1 : 0.25, &violations, &outcome,
+                              run));
+    if (outcome.energy == INFINITY) PM_TRY(pm_cut_diffuse(cut, &self->capacities, 12 * first, NULL, run));
+    memcpy(self->flow, cut->flow, (size_t)self->network.n_flows * sizeof *cut->flow);
+    memcpy(self->slope, cut->slope, (size_t)self->network.n * sizeof *cut->slope);
+done:
+    return status;
+}
+
+/* Finds on a pilot draw the fewest sweeps after which the finish costs little more than they did. */
+static int choose_sweeps(pm_binary_plan_data *self, pm_cut *cut, pm_run *run)
+{
+    pm_cut_problem pilot = {&self->capacities, self->terms.costs,    &PM_PILOT_NOISE,
+                            self->base.model,  .slope = self->slope, .start = self->flow};
+    int64_t violations = 0;
+    int status;
+    for (self->sweeps = 6;; self->sweeps += 2 * self->sweeps / 3) {
+        pm_outcome outcome;
+        PM_TRY(pm_cut_load(cut, &pilot, run));
+        PM_TRY(pm_cut_attempt(cut, &pilot, self->sweeps, 1.5, &violations, &outcome, run));
+        if (outcome.energy < INFINITY) break;
     }
 done:
-    pm_arena_free(&scratch);
     return status;
 }
 
@@ -104,19 +116,27 @@ int pm_binary_plan(const pm_model *model, pm_plan **plan, int64_t *bad_slot, pm_
     pm_binary_plan_data *self = pm_plan_new(model, sizeof *self);
     *plan = (pm_plan *)self;
     if (!self) return PM_NO_MEMORY;
+    pm_arena scratch = {0};
+    pm_cut cut;
     int status;
     self->base.open = open_workspace, self->base.solve = solve, self->base.draw = pm_draw_by_pixels;
     PM_TRY(set_up(self, bad_slot, run));
     self->flow = PM_NEW(&self->base.arena, int16_t, self->network.n_flows);
+    self->slope = PM_NEW(&self->base.arena, int16_t, model->n);
     PM_TRY(pm_arena_status(&self->base.arena));
-    /* Flows of up to 2^16 nats round away no more than 1e-11 nats a node. */
-    double unit = PM_MIN(pm_choose_unit(&self->network, &self->capacities, self->terms.costs, 1.5), 4.0);
+    /* Slopes must reach past most noise, 8 nats. Flows of up to 2^16 nats round away only 1e-11 a node. */
+    double unit = pm_choose_unit(&self->network, &self->capacities, self->terms.costs, 1.5);
+    unit = PM_CLIP(unit, 0x1p-12, 2.0);
     PM_TRY(pm_capacities_round(&self->capacities, &self->network, unit, run));
-    if (self->network.n_bands) PM_TRY(warm_up(self, run));
-    if (model->edges || model->n <= TUNE(18, 400)) {
-        self->base.draw = pm_draw_by_lanes;
+    PM_TRY(pm_cut_init(&cut, &self->network, &scratch));
+    PM_TRY(warm_up(self, &cut, run));
+    if (model->edges || model->n <= SMALL_GRID) {
         PM_TRY(pm_lanes_prepare(self, run));
+        self->base.draw = pm_draw_by_lanes, self->sweeps = self->lanes.sweeps / (model->edges ? 2 : 1);
+    } else {
+        PM_TRY(choose_sweeps(self, &cut, run));
     }
 done:
+    pm_arena_free(&scratch);
     return status;
 }

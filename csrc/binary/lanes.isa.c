@@ -56,12 +56,11 @@ static int load(batch *self, const pm_noise *noise, int64_t first_draw, int n_la
         if (first % PM_BLOCK == PM_BLOCK - CHUNK && pm_poll(run) != PM_OK) return PM_STOPPED;
     }
     for (int64_t i = 0; i < model->n; i++) {
-        float slope = (float)(lanes->costs[2 * i + 1] - lanes->costs[2 * i]);
+        int16_t plain = rounded((float)(lanes->costs[2 * i + 1] - lanes->costs[2 * i]) * scale);
         const float *restrict pairs = self->noise + 2 * LANES * i;
-        int16_t *restrict rounded = self->slope + LANES * i;
+        int16_t *restrict slope = self->slope + LANES * i;
         PM_LANE_LOOP
-        for (int l = 0; l < LANES; l++)
-            rounded[l] = rounded_slope(slope - (pairs[2 * l + 1] - pairs[2 * l]), scale);
+        for (int l = 0; l < LANES; l++) slope[l] = noisy_slope(plain, pairs + 2 * l, scale);
     }
     return PM_OK;
 }
@@ -77,14 +76,14 @@ static int diffuse(batch *self, int sweeps, pm_run *run)
 {
     const pm_lanes *lanes = &self->plan->lanes;
     const pm_lane_edge *edges = lanes->edges;
-    const int16_t *ahead = lanes->capacities.ahead, *back = lanes->capacities.back, *slope = self->slope;
+    const int16_t *slope = self->slope;
     int16_t *pressure = self->side, *excess = self->rounded_excess, *flow = self->flow;
     int64_t cells = (int64_t)lanes->network.n * LANES, n_edges = lanes->network.n_flows, unpolled = 0;
     memset(pressure, 0, (size_t)cells * sizeof *pressure);
     memcpy(excess, slope, (size_t)cells * sizeof *excess);
     for (int64_t e = 0; e < n_edges; e++)
         for (int64_t l = 0; l < LANES; l += WIDTH)
-            carry(flow + e * LANES + l, v_all(edges[e].start), excess + edges[e].from * (int64_t)LANES + l,
+            carry(flow + e * LANES + l, v_all(lanes->start[e]), excess + edges[e].from * (int64_t)LANES + l,
                   excess + edges[e].to * (int64_t)LANES + l);
     for (int left = sweeps; left > 0; left--) {
         vector retained = v_all(retention(left)), share = v_all(gain_share(retention(left)));
@@ -94,12 +93,12 @@ static int diffuse(batch *self, int sweeps, pm_run *run)
         }
         for (int64_t e = 0; e < n_edges; e++) {
             int64_t from = edges[e].from * (int64_t)LANES, to = edges[e].to * (int64_t)LANES, at = e * LANES;
-            vector gain = v_scale(v_all(edges[e].gain), share), most = v_all(ahead[e]),
-                   most_back = v_all(back[e]);
+            vector gain = v_scale(v_pairs(edges[e].gain), share), lowest = v_pairs(edges[e].lowest),
+                   highest = v_pairs(edges[e].highest);
             for (int64_t l = 0; l < LANES; l += WIDTH)
                 carry(flow + at + l,
                       next_flow(v_load(flow + at + l), v_load(pressure + from + l), v_load(pressure + to + l),
-                                gain, most, most_back),
+                                gain, lowest, highest),
                       excess + from + l, excess + to + l);
         }
         if ((unpolled += n_edges) > POLL_EDGES && (unpolled = 0, pm_poll(run) != PM_OK)) return PM_STOPPED;
@@ -175,17 +174,17 @@ int PM_ISA(pm_lanes_pilot)(pm_binary_plan_data *plan, pm_run *run)
 {
     pm_lanes *lanes = &plan->lanes;
     int64_t n_edges = lanes->network.n_flows;
-    /* The lane after the noisy ones is unperturbed, and each round starts where it ended the last. */
-    int n_noisy = (int)PM_CLIP(8192 / lanes->network.n, 1, PM_LANES - 1), status;
+
+    int n_noisy = (int)PM_CLIP(8192 / lanes->network.n, 1, PM_LANES), status;
     batch self = {.plan = NULL};
     PM_TRY(open_batch(&self, plan));
     PM_TRY(load(&self, &PM_PILOT_NOISE, 0, n_noisy, run));
-    for (lanes->sweeps = (int)TUNE(19, 8);; lanes->sweeps *= 2) {
+    for (lanes->sweeps = 8;; lanes->sweeps += lanes->sweeps / 2) {
         PM_TRY(diffuse(&self, lanes->sweeps, run));
-        for (int64_t e = 0; e < n_edges; e++) lanes->edges[e].start = self.flow[e * LANES + n_noisy];
-        if (lanes->sweeps >= PM_MOST_SWEEPS / 16 || TUNE(7, 0)) break;
+
+        if (lanes->sweeps >= PM_MOST_SWEEPS / 16) break;
         certify(&self);
-        int64_t budget = (int64_t)(TUNE(20, 1.5) * lanes->sweeps * n_edges * n_noisy) / PM_SWEEPS_PER_STEP;
+        int64_t budget = lanes->sweeps * n_edges * n_noisy / PM_SWEEPS_PER_STEP;
         for (int l = 0; l < n_noisy && budget >= 0; l++) {
             pm_outcome outcome;
             PM_TRY(finish(&self, l, budget, &outcome, run));
@@ -193,7 +192,6 @@ int PM_ISA(pm_lanes_pilot)(pm_binary_plan_data *plan, pm_run *run)
         }
         if (budget >= 0) break;
     }
-    if (TUNE(8, 0)) printf(" lanes %d", lanes->sweeps);
 done:
     pm_arena_free(&self.arena);
     return status;

@@ -35,8 +35,9 @@ static int draw_one(void *argument, int64_t index, pm_run *run)
         own->ones = PM_NEW(&own->arena, uint16_t, draws->wins ? n : 0);
         PM_TRY(pm_cut_init(&own->cut, &plan->network, &own->arena));
     }
-    pm_cut_problem problem = {&plan->capacities,    plan->terms.costs, &draws->noise, plan->base.model,
-                              draws->first + index, plan->flow,        plan->sweeps,  true};
+    pm_cut_problem problem = {&plan->capacities, plan->terms.costs,    &draws->noise,
+                              plan->base.model,  draws->first + index, plan->slope,
+                              plan->flow,        plan->sweeps,         true};
     pm_outcome outcome;
     PM_TRY(pm_cut_solve(&own->cut, &problem, &outcome, run));
     pm_record_outcome(draws, index, outcome, plan->terms.constant);

@@ -6,9 +6,10 @@
 #include "cut/cut.h"
 #include "draws/draws.h"
 
+/* Each 16-bit value is held twice, since a plain load can broadcast 32 bits but not 16. */
 typedef struct {
     int32_t from, to;
-    int16_t gain, start;
+    uint32_t gain, lowest, highest;
 } pm_lane_edge;
 
 /* The problem again as an edge list, renumbered so that neighbours are near in memory and ordered so
@@ -17,6 +18,7 @@ typedef struct {
     pm_network network;
     pm_capacities capacities;
     pm_lane_edge *edges;
+    int16_t *start;
     double *costs;
     int32_t *place; /* of each of the model's variables */
     int sweeps;
@@ -28,6 +30,7 @@ typedef struct {
     pm_network network;
     pm_capacities capacities;
     int16_t *flow; /* diffused on the unperturbed model; every cut starts from it */
+    int16_t *slope;
     int sweeps;
     pm_lanes lanes; /* for graphs and small grids */
 } pm_binary_plan_data;
@@ -39,7 +42,7 @@ int pm_draw_by_pixels(const pm_plan *plan, const pm_draws *draws, pm_run *run);
 
 int pm_lanes_prepare(pm_binary_plan_data *plan, pm_run *run);
 int pm_draw_by_lanes(const pm_plan *plan, const pm_draws *draws, pm_run *run);
-/* Sets the lanes' starting flow and their sweeps. */
+/* Chooses the lanes' sweeps on a few pilot draws. */
 PM_DECLARE_KERNEL(int, pm_lanes_pilot, (pm_binary_plan_data * plan, pm_run *run));
 PM_DECLARE_KERNEL(int, pm_lanes_draw, (const pm_binary_plan_data *plan, const pm_draws *draws, pm_run *run));
 

@@ -1,9 +1,10 @@
 /* Lays a problem out for lanes of draws. */
 #include "binary/plan.h"
-#include "cut/rules.h"
 
 /* Edges are taken from SPREAD places in turn, since an edge must wait for the last one at its nodes. */
 enum { SPREAD = 8, RUN = 8 };
+
+static uint32_t twice(int value) { return (uint16_t)value * 0x10001u; }
 
 /* Numbers the nodes breadth first, and lists each edge when its first end is reached. */
 static int64_t list_edges(const pm_binary_plan_data *plan, int32_t *place, int32_t *order, pm_arc_view *arcs,
@@ -35,11 +36,12 @@ int pm_lanes_prepare(pm_binary_plan_data *plan, pm_run *run)
     int64_t room = plan->network.n_flows;
     int32_t *order = PM_NEW(&scratch, int32_t, n), *tails = PM_NEW(&scratch, int32_t, room);
     pm_arc_view *arcs = PM_NEW(&scratch, pm_arc_view, room);
-    int64_t *origin = PM_NEW(&scratch, int64_t, room);
+
     int32_t *place = lanes->place = PM_NEW(arena, int32_t, n), *ends = PM_NEW(arena, int32_t, 2 * room);
     double *forward = PM_NEW(arena, double, room);
     double *backward = plan->terms.forward == plan->terms.backward ? forward : PM_NEW(arena, double, room);
     lanes->edges = PM_NEW(arena, pm_lane_edge, room);
+    lanes->start = PM_NEW(arena, int16_t, room);
     lanes->costs = PM_NEW(arena, double, 2 * (int64_t)n);
     int status;
     PM_TRY(scratch.failed ? PM_NO_MEMORY : pm_arena_status(arena));
@@ -49,7 +51,7 @@ int pm_lanes_prepare(pm_binary_plan_data *plan, pm_run *run)
         int64_t within = e % (SPREAD * RUN), block = e - within;
         int64_t k = block + SPREAD * RUN <= n_edges ? block + within % SPREAD * RUN + within / SPREAD : e;
         ends[2 * e + !arcs[k].outgoing] = tails[k], ends[2 * e + arcs[k].outgoing] = place[arcs[k].neighbour];
-        forward[e] = arcs[k].ahead, backward[e] = arcs[k].back, origin[e] = arcs[k].flow;
+        forward[e] = arcs[k].ahead, backward[e] = arcs[k].back, lanes->start[e] = plan->flow[arcs[k].flow];
     }
     for (int64_t i = 0; i < n; i++)
         memcpy(lanes->costs + 2 * (int64_t)place[i], plan->terms.costs + 2 * i, 2 * sizeof(double));
@@ -58,13 +60,12 @@ int pm_lanes_prepare(pm_binary_plan_data *plan, pm_run *run)
     PM_TRY(pm_arena_status(arena));
     PM_TRY(pm_capacities_round(&lanes->capacities, &lanes->network, plan->capacities.unit, run));
     for (int64_t e = 0; e < n_edges; e++) {
-        int32_t from = ends[2 * e], to = ends[2 * e + 1];
-        lanes->edges[e] = (pm_lane_edge){
-            from, to,
-            gain_of_degrees((int64_t)pm_degree(&lanes->network, from) + pm_degree(&lanes->network, to)), 0};
+        lanes->edges[e] =
+            (pm_lane_edge){ends[2 * e], ends[2 * e + 1], twice(lanes->network.gain[e]),
+                           twice(-lanes->capacities.back[e]), twice(lanes->capacities.ahead[e])};
     }
     PM_TRY(PM_KERNEL(run, pm_lanes_pilot)(plan, run));
-    for (int64_t e = 0; e < n_edges; e++) plan->flow[origin[e]] = lanes->edges[e].start;
+
 done:
     pm_arena_free(&scratch);
     return status;

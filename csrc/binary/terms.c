@@ -1,7 +1,9 @@
 #include "binary/terms.h"
 
+#include "base/range.h"
+
 /* One table for all edges that treats the two labels alike needs no change to the costs. */
-static bool split_symmetric(pm_binary_terms *terms, const pm_model *model, pm_arena *arena)
+static bool split_symmetric(pm_binary_terms *terms, const pm_model *model, pm_arena *arena, pm_run *run)
 {
     if (model->table_start) return false;
     double same = pm_pair_value(model, 0, 0, 0, 0), different = pm_pair_value(model, 0, 0, 0, 1);
@@ -16,8 +18,7 @@ static bool split_symmetric(pm_binary_terms *terms, const pm_model *model, pm_ar
         for (int64_t e = 0; e < model->n_slots; e++) capacities[e] = pm_weighted(weights[e], factor);
         terms->forward = terms->backward = capacities;
     }
-    int64_t negative = 0;
-    for (int64_t e = 0; e < model->n_slots; e++) negative |= terms->forward[e] < 0;
+    bool negative = PM_KERNEL(run, pm_extremes_of)(terms->forward, model->n_slots).least < 0;
     pm_sum total = {0, 0};
     for (int64_t e = 0; same != 0 && e < model->n_slots; e++) pm_sum_add(&total, weights[e]);
     terms->constant = same * pm_sum_value(total);
@@ -75,6 +76,6 @@ int pm_binary_terms_build(pm_binary_terms *terms, const pm_model *model, pm_aren
                           pm_run *run)
 {
     *terms = (pm_binary_terms){0, model->unary, NULL, model->weights, model->weights};
-    return split_symmetric(terms, model, arena) ? pm_arena_status(arena)
-                                                : split_tables(terms, model, arena, bad_slot, run);
+    return split_symmetric(terms, model, arena, run) ? pm_arena_status(arena)
+                                                     : split_tables(terms, model, arena, bad_slot, run);
 }

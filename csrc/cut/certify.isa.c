@@ -77,3 +77,15 @@ double PM_ISA(pm_certify)(pm_cut *cut, const pm_cut_problem *problem, int64_t fi
     for (int l = 0; l < PM_LANES; l++) total += sums[l];
     return total;
 }
+
+double PM_ISA(pm_sum_cheapest)(const double *costs, int64_t n, double *size)
+{
+    double sums[PM_LANES] = {0}, sizes[PM_LANES] = {0}, sum = *size = 0;
+    for (int64_t first = 0; first < n; first += PM_LANES)
+        for (int64_t l = 0, count = PM_MIN(PM_LANES, n - first); l < count; l++) {
+            double cost = PM_MIN(costs[2 * (first + l)], costs[2 * (first + l) + 1]);
+            sums[l] += cost, sizes[l] += fabs(cost);
+        }
+    for (int l = 0; l < PM_LANES; l++) sum += sums[l], *size += sizes[l];
+    return sum;
+}

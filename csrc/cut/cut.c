@@ -1,7 +1,10 @@
 #include "cut/rules.h"
 
 /* Sweeps run as a wavefront, several at once and each `reach` behind the last, to stay in cache. */
-enum { CACHE_BYTES = 256 << 10, LEAST_DEPTH = 4, MOST_DEPTH = 64 };
+enum { STRIDE = 2048, CACHE_BYTES = 256 << 10, LEAST_DEPTH = 4, MOST_DEPTH = 64 };
+
+/* What a sweep of a listed edge costs beside one in a band, and the steps that any finish may take. */
+enum { LIST_COST = 24, LEAST_BUDGET = 512 };
 
 int pm_cut_init(pm_cut *cut, const pm_network *network, pm_arena *arena)
 {
@@ -12,6 +15,7 @@ int pm_cut_init(pm_cut *cut, const pm_network *network, pm_arena *arena)
                     .side = side ? side + network->reach : NULL,
                     .slope = PM_NEW(arena, int16_t, padded),
                     .excess = PM_NEW(arena, double, network->n),
+                    .inflow = PM_NEW(arena, uint32_t, network->edges ? padded : 0),
                     .block_sums = PM_NEW(arena, double, pm_ceil_div(network->n, PM_BLOCK))};
     pm_finisher_init(&cut->finisher, network, arena);
     return pm_arena_status(arena);
@@ -22,7 +26,7 @@ typedef struct {
     const pm_cut_problem *problem;
     const pm_capacities *capacities;
     int sweeps, depth;
-    int64_t stride;
+
     int64_t reached[PM_MOST_SWEEPS / LEAST_DEPTH];
 } job;
 
@@ -67,13 +71,12 @@ static int pass(void *argument, int64_t index, pm_run *run)
     const pm_network *network = self->cut->network;
     int done = (int)index * self->depth, depth = PM_MIN(self->depth, self->sweeps - done), status = PM_OK;
     int64_t end = pm_round_up(network->n, PM_PLANE_ALIGN), lag = (depth - 1) * network->reach, allowed = 0;
-    for (int64_t front = 0, posted = 0; front < end + lag; front += self->stride) {
-        int64_t needed = PM_MIN(front + self->stride + network->reach, end);
+    for (int64_t front = 0, posted = 0; front < end + lag; front += STRIDE) {
+        int64_t needed = PM_MIN(front + STRIDE + network->reach, end);
         if (index && needed > allowed)
             PM_TRY(pm_await(run, &self->reached[index - 1], allowed = PM_MIN(needed + PM_BLOCK, end)));
         for (int k = 0; k < depth; k++) {
-            int64_t at = front - k * network->reach, first = PM_MAX(at, 0),
-                    stop = PM_MIN(at + self->stride, end);
+            int64_t at = front - k * network->reach, first = PM_MAX(at, 0), stop = PM_MIN(at + STRIDE, end);
             if (first < stop)
                 PM_KERNEL(run, pm_sweep)(self->cut, self->capacities, self->sweeps - done - k, first, stop);
         }
@@ -97,12 +100,11 @@ static int sweep_round(pm_cut *cut, const pm_capacities *capacities, int sweeps,
         return PM_OK;
     }
     job self;
-    self.cut = cut, self.capacities = capacities, self.sweeps = sweeps, self.stride = (int64_t)TUNE(4, 1024);
+    self.cut = cut, self.capacities = capacities, self.sweeps = sweeps;
     int64_t bytes_per_sweep = (network->reach + 64) * (4 + 6 * (int64_t)network->n_bands);
     int threads = network->n >= 4 * PM_BLOCK ? run->n_threads : 1;
-    self.depth =
-        (int)PM_CLIP(PM_MIN((int64_t)TUNE(5, CACHE_BYTES) / bytes_per_sweep, pm_ceil_div(sweeps, threads)),
-                     LEAST_DEPTH, MOST_DEPTH);
+    self.depth = (int)PM_CLIP(PM_MIN(CACHE_BYTES / bytes_per_sweep, pm_ceil_div(sweeps, threads)),
+                              LEAST_DEPTH, MOST_DEPTH);
     int64_t n_passes = pm_ceil_div(sweeps, self.depth);
     memset(self.reached, 0, (size_t)n_passes * sizeof *self.reached);
     return pm_parallel_on(run, threads, n_passes, pass, &self);
@@ -116,11 +118,29 @@ int pm_cut_load(pm_cut *cut, const pm_cut_problem *problem, pm_run *run)
     return pm_for_blocks(run, cut->network->n, load_block, &self);
 }
 
+static int64_t scan_list(const pm_cut *cut, const pm_capacities *capacities, pm_finisher *finisher)
+{
+    int64_t count = 0;
+    for (int64_t e = 0; e < cut->network->n_flows; e++) {
+        int32_t i = cut->network->edges[2 * e], j = cut->network->edges[2 * e + 1];
+        int16_t found =
+            violation(cut->side[i], cut->side[j], cut->flow[e], capacities->ahead[e], capacities->back[e]);
+        count -= found;
+        if (finisher && found) pm_finisher_seed(finisher, cut->side[i] ? i : j);
+    }
+    return count;
+}
+
 int pm_cut_diffuse(pm_cut *cut, const pm_capacities *capacities, int sweeps, int64_t *violations, pm_run *run)
 {
     int status;
     job self;
     self.cut = cut, self.capacities = capacities;
+    if (cut->network->edges) {
+        PM_TRY(PM_KERNEL(run, pm_sweep_list)(cut, capacities, sweeps, run));
+        if (violations) *violations = scan_list(cut, capacities, NULL);
+        goto done;
+    }
     PM_TRY(sweep_round(cut, capacities, PM_MIN(sweeps, PM_MOST_SWEEPS), run));
     if (!violations) goto done;
     PM_TRY(pm_for_blocks(run, cut->network->n, guess_block, &self));
@@ -142,11 +162,7 @@ static int finish(pm_cut *cut, const pm_cut_problem *problem, int64_t budget, pm
     if ((outcome->bound = sum_of_blocks(cut)) == INFINITY) return PM_INFEASIBLE;
     pm_finisher_begin(&cut->finisher,
                       (pm_residual){capacities, cut->excess, cut->side, cut->flow, .stride = 1});
-    for (int64_t e = 0; network->edges && e < network->n_flows; e++) {
-        int32_t i = network->edges[2 * e], j = network->edges[2 * e + 1];
-        if (violation(cut->side[i], cut->side[j], cut->flow[e], capacities->ahead[e], capacities->back[e]))
-            pm_finisher_seed(&cut->finisher, cut->side[i] ? i : j);
-    }
+    if (network->edges) scan_list(cut, capacities, &cut->finisher);
     for (int64_t first = 0; !network->edges && first < network->n; first += 16 * PM_BLOCK) {
         PM_KERNEL(run, pm_scan)(cut, capacities, first, PM_MIN(first + 16 * PM_BLOCK, network->n),
                                 &cut->finisher);
@@ -157,24 +173,21 @@ done:
     return status;
 }
 
-int pm_cut_attempt(pm_cut *cut, const pm_cut_problem *problem, int sweeps, pm_outcome *outcome, pm_run *run)
+int pm_cut_attempt(pm_cut *cut, const pm_cut_problem *problem, int sweeps, double patience,
+                   int64_t *violations, pm_outcome *outcome, pm_run *run)
 {
     const pm_network *network = cut->network;
-    double patience = problem->sweeps_known ? TUNE(12, 4) : TUNE(13, 1);
-    int64_t budget =
-                (int64_t)(patience * (sweeps + TUNE(15, 8)) * (double)network->n_flows) / PM_SWEEPS_PER_STEP +
-                256,
-            violations = 0;
+    double cost = (sweeps + 4) * (double)network->n_flows * (network->edges ? LIST_COST : 1);
+    int64_t budget = (int64_t)(patience * cost) / PM_SWEEPS_PER_STEP + LEAST_BUDGET,
+            before = violations ? *violations : 0;
     if (sweeps == 0 || sweeps >= PM_MOST_SWEEPS) budget = INT64_MAX;
     int status = PM_OK;
     outcome->energy = INFINITY;
-    if (sweeps)
-        PM_TRY(pm_cut_diffuse(cut, problem->capacities, sweeps, problem->sweeps_known ? NULL : &violations,
-                              run));
-    if (violations <= budget / PM_STEPS_PER_VIOLATION) PM_TRY(finish(cut, problem, budget, outcome, run));
-    if (TUNE(8, 0))
-        printf(" [%d v%.4f w%.2f%s]", sweeps, (double)violations / network->n,
-               (double)cut->finisher.work / network->n, outcome->energy < INFINITY ? "" : "!");
+    if (sweeps) PM_TRY(pm_cut_diffuse(cut, problem->capacities, sweeps, violations, run));
+    /* Violations that more sweeps did not thin out are rounding noise, which the finish clears quickly. */
+    bool hopeless = violations && *violations > budget / PM_STEPS_PER_VIOLATION &&
+                    (!before || *violations < before || sweeps < 64);
+    if (!hopeless) PM_TRY(finish(cut, problem, budget, outcome, run));
 done:
     return status;
 }
@@ -182,11 +195,13 @@ done:
 int pm_cut_solve(pm_cut *cut, const pm_cut_problem *given, pm_outcome *outcome, pm_run *run)
 {
     pm_cut_problem problem = *given;
+    int64_t violations = 0;
     int status;
     PM_TRY(pm_cut_load(cut, &problem, run));
     problem.start = NULL;
-    for (int sweeps = cut->network->n_bands ? problem.sweeps : 0;; sweeps *= (int)TUNE(14, 3)) {
-        PM_TRY(pm_cut_attempt(cut, &problem, sweeps, outcome, run));
+    for (int sweeps = cut->network->n_flows ? problem.sweeps : 0;; sweeps *= 4) {
+        PM_TRY(pm_cut_attempt(cut, &problem, sweeps, problem.sweeps_known ? 8 : 0.7,
+                              problem.sweeps_known ? NULL : &violations, outcome, run));
         if (outcome->energy < INFINITY) break;
         /* The excess has overwritten the noise. */
         if (problem.noise) PM_TRY(pm_cut_load(cut, &problem, run));
@@ -199,13 +214,9 @@ int pm_cut_solve_cold(pm_cut *cut, pm_capacities *capacities, const double *cost
                       double *magnitude, pm_run *run)
 {
     const pm_network *network = cut->network;
-    pm_cut_problem problem = {.capacities = capacities, .costs = costs, .sweeps = (int)TUNE(9, 16)};
+    pm_cut_problem problem = {.capacities = capacities, .costs = costs, .sweeps = network->edges ? 16 : 24};
     int status;
-    double cheapest = 0, size = 0;
-    for (int64_t i = 0; i < network->n; i++) {
-        double cost = PM_MIN(costs[2 * i], costs[2 * i + 1]);
-        cheapest += cost, size += fabs(cost);
-    }
+    double size, cheapest = PM_KERNEL(run, pm_sum_cheapest)(costs, network->n, &size);
     PM_TRY(pm_capacities_round(capacities, network, pm_choose_unit(network, capacities, costs, 0), run));
     for (;; problem.sweeps = 0) {
         memset(cut->flow, 0, (size_t)network->n_flows * sizeof *cut->flow);
@@ -213,9 +224,11 @@ int pm_cut_solve_cold(pm_cut *cut, pm_capacities *capacities, const double *cost
         *magnitude = size + fabs(outcome->energy - cheapest);
         /* Diffusion can move far more than the cut costs, and so round away small costs.
          * Augmenting paths alone move no more than it costs. */
+        double allowed = 0x1p14 * *magnitude / capacities->unit;
+        if ((double)network->n_flows * PM_FLOW_LIMIT <= allowed) break;
         int64_t moved = 0;
         for (int64_t k = 0; k < network->n_flows; k++) moved += PM_MAX(cut->flow[k], -cut->flow[k]);
-        if (!moved || (double)moved * capacities->unit <= 0x1p14 * *magnitude) break;
+        if ((double)moved <= allowed) break;
     }
 done:
     return status;

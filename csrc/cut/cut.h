@@ -13,10 +13,11 @@
 /* One thread's workspace for any number of problems on one network. */
 typedef struct {
     const pm_network *network;
-    int16_t *flow;  /* n_flows: where the next cut starts, and where the last one ended */
-    int16_t *side;  /* n: after a cut, -1 where the label is 1 and 0 elsewhere; scratch during one */
-    int16_t *slope; /* n: the rounded slopes */
-    double *excess; /* n; holds a draw's noise, as two floats a node, until it is needed */
+    int16_t *flow;    /* n_flows: where the next cut starts, and where the last one ended */
+    int16_t *side;    /* n: after a cut, -1 where the label is 1 and 0 elsewhere; scratch during one */
+    int16_t *slope;   /* n: the rounded slopes */
+    double *excess;   /* n; holds a draw's noise, as two floats a node, until it is needed */
+    uint32_t *inflow; /* n, on an edge list */
     double *block_sums;
     pm_finisher finisher;
 } pm_cut;
@@ -31,6 +32,7 @@ typedef struct {
     const pm_noise *noise;
     const pm_model *model;
     int64_t draw;
+    const int16_t *slope; /* with noise: what pm_cut_load made of the costs alone */
     const int16_t *start; /* optional: copied to cut->flow first */
     int sweeps;           /* of the first round of diffusion; more rounds follow while they pay; 0 for none */
     bool sweeps_known;    /* they sufficed on like problems, so the finish gets more time */
@@ -50,10 +52,13 @@ int pm_cut_solve_cold(pm_cut *cut, pm_capacities *capacities, const double *cost
 
 /* The steps of pm_cut_solve. Loading sets the slopes and the starting flow. */
 int pm_cut_load(pm_cut *cut, const pm_cut_problem *problem, pm_run *run);
-/* One round of diffusion on bands. Unless `violations` is NULL, it then guesses the sides and counts them. */
+/* One round of diffusion. Unless `violations` is NULL, it then guesses the sides and counts them. */
 int pm_cut_diffuse(pm_cut *cut, const pm_capacities *capacities, int sweeps, int64_t *violations,
                    pm_run *run);
-/* One round and the finish, which gives up, with an energy of +inf, when more sweeps would be cheaper. */
-int pm_cut_attempt(pm_cut *cut, const pm_cut_problem *problem, int sweeps, pm_outcome *outcome, pm_run *run);
+/* One round and the finish, which gives up, leaving an energy of +inf, once it has cost `patience` times
+ * what the round did. `violations` holds the last round's count, or 0, and gets this one's; it may be NULL.
+ */
+int pm_cut_attempt(pm_cut *cut, const pm_cut_problem *problem, int sweeps, double patience,
+                   int64_t *violations, pm_outcome *outcome, pm_run *run);
 
 #endif

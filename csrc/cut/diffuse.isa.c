@@ -25,14 +25,13 @@ void PM_ISA(pm_load_slopes)(pm_cut *cut, const pm_cut_problem *problem, int64_t 
         int16_t *restrict slope = cut->slope + first;
         if (!problem->noise) {
             for (int64_t t = 0; t < count; t++)
-                slope[t] = rounded_slope((float)(costs[2 * t + 1] - costs[2 * t]), scale);
+                slope[t] = rounded((float)(costs[2 * t + 1] - costs[2 * t]) * scale);
             continue;
         }
         PM_ISA(pm_noise_fill)(problem->noise, problem->model, problem->draw, first, count, noise);
         memcpy(cut->excess + first, noise, (size_t)count * sizeof(double));
         for (int64_t t = 0; t < count; t++)
-            slope[t] = rounded_slope(
-                (float)(costs[2 * t + 1] - costs[2 * t]) - (noise[2 * t + 1] - noise[2 * t]), scale);
+            slope[t] = noisy_slope(problem->slope[first + t], noise + 2 * t, scale);
     }
 }
 
@@ -80,7 +79,7 @@ PM_INLINE void push(const group *bands, int size, bool symmetric, const int16_t 
             vector ahead = v_load(bands->ahead + at), back = symmetric ? ahead : v_load(bands->back + at);
             v_store(bands->flow + at,
                     next_flow(v_load(bands->flow + at), v_load(pressure + i - bands->step[d]), to, gain,
-                              ahead, back));
+                              v_sub(v_all(0), back), ahead));
         }
     }
 }

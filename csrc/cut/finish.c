@@ -2,7 +2,7 @@
 
 enum { FREE, SOURCE, SINK };
 enum { ROOT = -1, ORPHAN = -2 };
-enum { POLL_STEPS = 1 << 16 };
+enum { POLL_STEPS = 1 << 16, LONG_PATH = 8 };
 
 /* Record 0 is a free node that missing edges lead to, and ends the queues. */
 typedef struct pm_search_node {
@@ -41,7 +41,7 @@ void pm_finisher_begin(pm_finisher *self, pm_residual residual)
     self->n_nodes = 1;
     self->n_arcs = self->first_active = self->last_active = self->first_orphan = self->clock = 0;
     self->status = PM_OK;
-    self->work = 0;
+    self->work = self->credit = 0;
 }
 
 static void *grown(pm_finisher *self, void *items, int32_t used, int64_t needed, int64_t most, int32_t *room,
@@ -132,14 +132,20 @@ PM_INLINE int32_t carrier(const arc *arcs, int32_t a, int tree)
     return tree == SOURCE ? arcs[a].sister : a;
 }
 
-PM_INLINE double bottleneck(pm_finisher *self, int32_t v, int tree, double amount)
+/* Follows v's path to its root, which it gives, lowering *room to the least residual on the way. */
+PM_INLINE int32_t trace(const pm_finisher *self, int32_t v, int tree, double *room, int64_t *length)
 {
     const node *nodes = self->nodes;
-    int64_t steps = 0;
-    for (; nodes[v].parent_arc != ROOT; v = nodes[v].parent, steps++)
-        amount = PM_MIN(amount, self->arcs[carrier(self->arcs, nodes[v].parent_arc, tree)].residual);
-    self->work += 2 * steps;
-    return PM_MIN(amount, fabs(nodes[v].excess));
+    for (; nodes[v].parent_arc != ROOT; v = nodes[v].parent, ++*length)
+        *room = PM_MIN(*room, self->arcs[carrier(self->arcs, nodes[v].parent_arc, tree)].residual);
+    return v;
+}
+
+static void tick(pm_finisher *self)
+{
+    if (++self->clock < INT32_MAX) return;
+    for (int32_t v = 1; v < self->n_nodes; v++) self->nodes[v].stamp = 0, self->nodes[v].depth = 1;
+    self->clock = 1;
 }
 
 PM_INLINE bool saturates(arc *arcs, int32_t a, double amount)
@@ -196,23 +202,77 @@ PM_INLINE void adopt(pm_finisher *self, int32_t v, int tree)
     }
 }
 
+/* Diffusion leaves wide regions with a little excess on every node, and carrying each node's share down
+ * a long path on its own takes quadratic time. This collects the excess around a root in one
+ * breadth-first pass, until it has what is `wanted` or has doubled the region already emptied. */
+static void gather(pm_finisher *self, int32_t root, double wanted, int64_t length)
+{
+    int tree = self->nodes[root].tree;
+    int64_t n_full = 0, n_empty = 0;
+    int32_t last = root, newest = 0;
+    tick(self);
+    self->nodes[root].stamp = self->clock, self->nodes[root].next_orphan = 0;
+    for (int32_t v = root, next; v; v = next) {
+        if (wanted > 0 && self->credit > 0 && n_full < length + n_empty) {
+            if (!self->nodes[v].open) open_node(self, v);
+            node *nodes = self->nodes;
+            const arc *arcs = self->arcs;
+            for (int32_t a = nodes[v].first_arc; a < nodes[v].end_arc; a++) {
+                node *other = &nodes[arcs[a].head];
+                if (other->tree != tree || other->stamp == self->clock) continue;
+                double size = fabs(other->excess);
+                /* Excess moves towards the root, and later flows back out along the tree. */
+                int32_t outwards = carrier(arcs, arcs[a].sister, tree);
+                if (arcs[outwards].residual == 0 || arcs[arcs[outwards].sister].residual <= size) continue;
+                other->parent_arc = arcs[a].sister, other->parent = v, other->next_orphan = 0;
+                other->stamp = self->clock, other->depth = nodes[v].depth + 1;
+                last = nodes[last].next_orphan = arcs[a].head;
+                wanted -= size, n_full += size > 0, n_empty += size == 0;
+                self->credit += size > 0 ? length : -1;
+            }
+            self->work += nodes[v].end_arc - nodes[v].first_arc;
+        }
+        /* The queue turns into a stack, leaves on top. */
+        next = self->nodes[v].next_orphan;
+        self->nodes[v].next_orphan = newest, newest = v;
+    }
+    node *nodes = self->nodes;
+    for (int32_t v = newest; v != root; v = nodes[v].next_orphan) {
+        int32_t a = self->arcs[carrier(self->arcs, nodes[v].parent_arc, tree)].sister;
+        if (fabs(nodes[v].excess) >= self->arcs[a].residual) {
+            nodes[v].parent_arc = ROOT, nodes[v].depth = 1;
+            continue;
+        }
+        saturates(self->arcs, a, fabs(nodes[v].excess));
+        nodes[nodes[v].parent].excess += nodes[v].excess;
+        nodes[v].excess = 0;
+    }
+}
+
 /* Sends what it can through an arc from the source tree to the sink tree, and mends the trees. */
 static double augment(pm_finisher *self, int32_t bridge)
 {
-    arc *arcs = self->arcs;
-    int32_t tail = arcs[arcs[bridge].sister].head, head = arcs[bridge].head;
-    double amount = bottleneck(self, head, SINK, bottleneck(self, tail, SOURCE, arcs[bridge].residual));
+    int32_t tail = self->arcs[self->arcs[bridge].sister].head, head = self->arcs[bridge].head;
+    double amount;
+    for (bool gathered = false;; gathered = true) {
+        double room = self->arcs[bridge].residual;
+        int64_t length = 0;
+        int32_t source = trace(self, tail, SOURCE, &room, &length),
+                sink = trace(self, head, SINK, &room, &length);
+        double supply = self->nodes[source].excess, demand = -self->nodes[sink].excess;
+        amount = PM_MIN(room, PM_MIN(supply, demand));
+        self->work += 2 * length, self->credit += length;
+        if (gathered || length < LONG_PATH || room <= 2 * amount) break;
+        gather(self, supply < demand ? source : sink, room - amount, length);
+    }
     if (amount == INFINITY) {
         self->status = PM_INFEASIBLE;
         return 0;
     }
-    saturates(arcs, bridge, amount);
+    saturates(self->arcs, bridge, amount);
     push_to_root(self, tail, SOURCE, amount);
     push_to_root(self, head, SINK, amount);
-    if (++self->clock == INT32_MAX) {
-        for (int32_t v = 1; v < self->n_nodes; v++) self->nodes[v].stamp = 0, self->nodes[v].depth = 1;
-        self->clock = 1;
-    }
+    tick(self);
     for (int32_t v; (v = self->first_orphan) != 0;) {
         self->first_orphan = self->nodes[v].next_orphan;
         if (!self->nodes[v].open) open_node(self, v);
@@ -286,6 +346,7 @@ int pm_finisher_run(pm_finisher *self, int64_t budget, pm_outcome *outcome, pm_r
         }
     }
     outcome->bound = pm_sum_value(bound);
+
     outcome->energy = outcome->bound + write_sides(self);
     return self->status;
 }

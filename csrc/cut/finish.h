@@ -28,6 +28,7 @@ typedef struct {
     struct pm_search_arc *arcs;
     int32_t n_nodes, node_room, n_arcs, arc_room;
     int32_t first_active, last_active, first_orphan, last_orphan, clock;
+    int64_t credit; /* nodes that gathering may visit, earned by the long paths that it saves */
     int status;
     int64_t work; /* steps taken since pm_finisher_begin */
 } pm_finisher;

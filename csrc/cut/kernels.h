@@ -3,22 +3,6 @@
 #define PM_CUT_KERNELS_H
 
 #include "cut/cut.h"
-#include <stdio.h>
-#include <stdlib.h>
-static inline double tune_(int k, double d)
-{
-    static double v[32];
-    static int got[32];
-    if (!got[k]) {
-        char b[8];
-        sprintf(b, "T%d", k);
-        char *s = getenv(b);
-        got[k] = s ? 2 : 1;
-        if (s) v[k] = atof(s);
-    }
-    return got[k] == 2 ? v[k] : d;
-}
-#define TUNE(k, d) tune_(k, d)
 
 PM_DECLARE_KERNEL(void, pm_round_limits,
                   (const double *capacities, double unit, int64_t count, int16_t *limits));
@@ -30,6 +14,13 @@ PM_DECLARE_KERNEL(void, pm_load_slopes,
 PM_DECLARE_KERNEL(void, pm_sweep,
                   (pm_cut * cut, const pm_capacities *capacities, int sweeps_left, int64_t first,
                    int64_t end));
+
+/* A round of sweeps on an edge list. It leaves the sides of the 16-bit excess. */
+PM_DECLARE_KERNEL(int, pm_sweep_list,
+                  (pm_cut * cut, const pm_capacities *capacities, int sweeps, pm_run *run));
+
+/* The sum of each node's lower cost, and of their sizes. */
+PM_DECLARE_KERNEL(double, pm_sum_cheapest, (const double *costs, int64_t n, double *size));
 
 /* Sets `side` from the 16-bit excess. */
 PM_DECLARE_KERNEL(void, pm_guess_sides, (pm_cut * cut, int64_t first, int64_t end));

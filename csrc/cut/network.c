@@ -1,5 +1,5 @@
 #include "base/elementary.h"
-#include "cut/kernels.h"
+#include "cut/rules.h"
 
 int pm_network_of_steps(pm_network *network, int32_t n, int32_t n_steps, const int64_t *steps,
                         pm_arena *arena)
@@ -26,11 +26,13 @@ int pm_network_of_edges(pm_network *network, int32_t n, int64_t n_edges, const i
     int64_t *start = network->arc_start = PM_NEW(arena, int64_t, (int64_t)n + 1);
     int32_t *filled = PM_NEW(arena, int32_t, n);
     pm_arc *arcs = network->arcs = PM_NEW(arena, pm_arc, 2 * n_edges);
+    network->gain = PM_NEW(arena, int16_t, n_edges);
     if (arena->failed) return PM_NO_MEMORY;
     for (int64_t k = 0; k < 2 * n_edges; k++) start[edges[k] + 1]++;
     for (int32_t i = 0; i < n; i++) start[i + 1] += start[i];
     for (uint32_t e = 0; e < n_edges; e++) {
         int32_t i = edges[2 * e], j = edges[2 * e + 1], rank_i = filled[i]++, rank_j = filled[j]++;
+        network->gain[e] = gain_of_degrees(start[i + 1] - start[i] + start[j + 1] - start[j]);
         arcs[start[i] + rank_i] = (pm_arc){j, rank_j, e, 1};
         arcs[start[j] + rank_j] = (pm_arc){i, rank_i, e, 0};
     }
@@ -104,7 +106,7 @@ double pm_choose_unit(const pm_network *network, const pm_capacities *capacities
     /* A node's excess matters only up to its total capacity, but slopes must not round to nothing. */
     double range = totals.count ? quantile(&totals, 0.9) : 1;
     if (slopes.count) range = PM_MIN(range, 128 * quantile(&slopes, 0.5));
-    return range / 32768 * TUNE(0, .5);
+    return range / 65536;
 }
 
 typedef struct {

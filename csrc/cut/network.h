@@ -37,6 +37,7 @@ typedef struct {
     const int32_t *edges; /* NULL with bands */
     int64_t *arc_start;
     pm_arc *arcs;
+    int16_t *gain; /* how strongly each edge may answer a difference in pressure */
 } pm_network;
 
 /* With the model's own slots. */

@@ -11,16 +11,12 @@
 #include "cut/vector.h"
 
 /* Fractions are in units of 2^-15. */
-PM_INLINE int16_t retention(int sweeps_left)
-{
-    double r = TUNE(1, 3) / (sweeps_left + TUNE(2, 1));
-    return (int16_t)(32767 * (1 - PM_MIN(r, 1)));
-}
+PM_INLINE int16_t retention(int sweeps_left) { return (int16_t)(32767 - 5 * 32767 / (2 * sweeps_left + 4)); }
 
 /* The wave is stable while gain * (sum of the ends' degrees) is under 2 (1 + retention). */
 PM_INLINE int16_t gain_of_degrees(int64_t degrees)
 {
-    return (int16_t)PM_MIN(32767, 32767 * TUNE(3, 3.7) / (double)degrees);
+    return (int16_t)PM_MIN(32767, 32767 * 3.7 / (double)degrees);
 }
 PM_INLINE int16_t gain_share(int16_t retained) { return (int16_t)(16384 + retained / 2); }
 
@@ -29,10 +25,10 @@ PM_INLINE vector next_pressure(vector pressure, vector retained, vector excess)
     return v_add_saturating(v_scale(pressure, retained), excess);
 }
 
-PM_INLINE vector next_flow(vector flow, vector from, vector to, vector gain, vector ahead, vector back)
+PM_INLINE vector next_flow(vector flow, vector from, vector to, vector gain, vector lowest, vector highest)
 {
     vector pushed = v_add_saturating(flow, v_scale(v_sub_saturating(from, to), gain));
-    return v_max(v_min(pushed, ahead), v_sub(v_all(0), back));
+    return v_max(v_min(pushed, highest), lowest);
 }
 
 /* Sides are 0 or -1. A limit of PM_FLOW_LIMIT may stand for a larger capacity, so it never saturates. */
@@ -43,12 +39,16 @@ PM_INLINE int16_t violation(int16_t from, int16_t to, int16_t flow, int16_t ahea
     return (int16_t)((~from & to & open_ahead) | (from & ~to & open_back));
 }
 
-PM_INLINE int16_t rounded_slope(float slope, float scale)
+PM_INLINE int16_t rounded(float scaled)
 {
-    float scaled = slope * scale;
     scaled = PM_MIN(scaled, 32767.0f);
     scaled = PM_MAX(scaled, -32767.0f);
     return (int16_t)pm_float_bits(scaled + 0x1.8p23f);
+}
+
+PM_INLINE int16_t noisy_slope(int16_t slope, const float noise[2], float scale)
+{
+    return rounded(slope + (noise[0] - noise[1]) * scale);
 }
 
 /* A node's part of the bound. Sets its excess. */

@@ -42,6 +42,8 @@ PM_INLINE vector v_all(int16_t value)
     return all;
 }
 
+#define v_pairs(twice) v_all((int16_t)(twice))
+
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 enum { WIDTH = 8 };
@@ -49,6 +51,7 @@ typedef int16x8_t vector;
 #define v_load vld1q_s16
 #define v_store vst1q_s16
 #define v_all vdupq_n_s16
+#define v_pairs(twice) vreinterpretq_s16_u32(vdupq_n_u32(twice))
 #define v_sub vsubq_s16
 #define v_add_saturating vqaddq_s16
 #define v_sub_saturating vqsubq_s16
@@ -75,6 +78,7 @@ enum { WIDTH = sizeof(vector) / sizeof(int16_t) };
 #define v_load(at) X86_WHOLE(loadu)((const vector *)(at))
 #define v_store(at, stored) X86_WHOLE(storeu)((vector *)(at), stored)
 #define v_all X86(set1_epi16)
+#define v_pairs(twice) X86(set1_epi32)((int32_t)(twice))
 #define v_sub X86(sub_epi16)
 #define v_add_saturating X86(adds_epi16)
 #define v_sub_saturating X86(subs_epi16)

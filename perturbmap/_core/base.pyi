@@ -3,6 +3,7 @@ from collections.abc import Callable
 from perturbmap._types import Floats, Indices, Labels
 
 def best_isa() -> int: ...
+def extremes(values: Floats, run: Run) -> tuple[float, float, float]: ...
 
 class Run:
     def __init__(

@@ -17,6 +17,16 @@ cdef extern from "base/model.h" nogil:
     int32_t pm_label_count(const pm_model *model, int64_t i)
 
 
+cdef extern from "base/range.h" nogil:
+    """
+    #define extremes_of(run, ...) PM_KERNEL(run, pm_extremes_of)(__VA_ARGS__)
+    """
+    ctypedef struct pm_extremes:
+        double least, greatest, greatest_finite
+
+    pm_extremes extremes_of(pm_run *run, const double *values, int64_t count)
+
+
 cdef extern from "base/plan.h" nogil:
     """
     static int solve_once(const pm_plan *plan, const double *unary, int32_t *labels, pm_outcome *outcome,
@@ -74,6 +84,12 @@ cdef pm_key as_key(bytes key) except *:
 
 def best_isa():
     return pm_best_isa()
+
+
+def extremes(values, Run run not None):
+    cdef int64_t count = values.size
+    cdef pm_extremes found = extremes_of(&run.c, <const double *>reading(values, FLOAT64, count), count)
+    return found.least, found.greatest, found.greatest_finite
 
 
 cdef cbool observe(void *context, int64_t done) noexcept with gil:

@@ -1,6 +1,14 @@
 """How large a model may be. Shapes are checked before anything is copied."""
 
+import math
+
+import numpy as np
+
+from perturbmap._context import serial_run
+from perturbmap._core.base import extremes
 from perturbmap._errors import TooLargeError
+from perturbmap._types import Floats
+from perturbmap._validate import MAX_COST, refuse
 
 MAX_VARIABLES = 2**29
 MAX_LABELS = 2**16
@@ -20,3 +28,13 @@ def check_size(name: str, n_variables: int, n_labels: int) -> None:
     check_limit(name, n_variables, "variables", MAX_VARIABLES)
     check_limit(name, n_labels, "labels", MAX_LABELS)
     check_limit(name, n_variables * n_labels, "variables times labels", MAX_UNARY_ENTRIES)
+
+
+def check_costs(name: str, costs: Floats) -> bool:
+    """Refuse NaN, -inf and sizes that could overflow. Tells whether any cost is +inf."""
+    least, greatest, greatest_finite = extremes(np.ascontiguousarray(costs), serial_run())
+    if least < -MAX_COST or greatest_finite > MAX_COST:
+        refuse(name, costs, ~(costs > -math.inf), "a cost must be a number or +inf")
+        too_large = (np.abs(costs) > MAX_COST) & (costs < math.inf)
+        refuse(name, costs, too_large, f"finite costs are limited to {MAX_COST:g} in size; +inf forbids")
+    return greatest == math.inf

@@ -16,7 +16,7 @@ from perturbmap._context import serial_run
 from perturbmap._core.base import Model
 from perturbmap._errors import InfeasibleError
 from perturbmap._types import Floats, Labels
-from perturbmap.model.limits import check_size
+from perturbmap.model.limits import check_costs, check_size
 from perturbmap.model.pairwise import Pairwise, PairwiseLike, Potts, Tables, check_signs, checked_pairwise
 from perturbmap.model.topology import Graph, Grid
 
@@ -24,7 +24,7 @@ _POTTS = Potts()
 
 
 def _check_unary(name: str, unary: Floats) -> None:
-    if _validate.check_costs(name, unary)[1] == math.inf:
+    if check_costs(name, unary):
         _check_some_label_allowed(name, unary)
 
 
@@ -118,7 +118,7 @@ class MRF:
         label_axis = _validate.axis("label_axis", label_axis, given.ndim)
         if label_axis != given.ndim - 1:
             check_size("unary", given.size // max(given.shape[label_axis], 1), given.shape[label_axis])
-            _validate.check_costs("unary", given.astype(np.float64, copy=False))
+            check_costs("unary", given.astype(np.float64, copy=False))
             given = np.moveaxis(given, label_axis, -1)
         check_size("unary", math.prod(given.shape[:-1]), given.shape[-1])
         topology = Grid.checked(given.shape[:-1], connectivity, offsets)
@@ -136,7 +136,7 @@ class MRF:
     ) -> None:
         _check_unary("unary", unary)
         slot_weights = topology.checked_weights(weights)
-        _validate.check_costs("weights", slot_weights)
+        check_costs("weights", slot_weights)
         costs = checked_pairwise(pairwise, topology, unary.shape[-1], counts)
         check_signs(costs, slot_weights, topology)
         self.__setstate__((topology, unary, costs, slot_weights, counts))
@@ -263,8 +263,8 @@ class MRF:
             unary, weights = factor * self.unary, factor * self.weights
         if self.uneven_counts is not None:
             unary[np.arange(self.n_labels) >= self.uneven_counts[:, None]] = math.inf
-        _validate.check_costs("factor * unary", unary)
-        _validate.check_costs("factor * weights", weights)
+        check_costs("factor * unary", unary)
+        check_costs("factor * weights", weights)
         check_signs(self.pairwise, weights, self.topology)
         return self._replace(unary=unary, weights=weights)
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from perturbmap import _validate
 from perturbmap._types import Floats, Indices, Labels
+from perturbmap.model.limits import check_costs
 from perturbmap.model.topology import Graph, Grid
 
 
@@ -111,11 +112,11 @@ def _per_edge(values: Floats, shapes: Labels, topology: Graph | Grid) -> Tables:
         raise ValueError(f"pairwise has {values.size} entries, but the edges' tables need {sizes.sum()}")
     start = np.cumsum(sizes) - sizes
     try:
-        _validate.check_costs("pairwise", values)
+        check_costs("pairwise", values)
     except ValueError:
         bad = ~(np.abs(values) <= _validate.MAX_COST) & (values != math.inf)
         e = int(np.searchsorted(start, np.argmax(bad), side="right")) - 1
-        _validate.check_costs(f"pairwise[{e}]", values[start[e] :][: sizes[e]].reshape(shapes[e]))
+        check_costs(f"pairwise[{e}]", values[start[e] :][: sizes[e]].reshape(shapes[e]))
     start_by_slot = np.zeros(topology.slot_shape, dtype=np.int64)
     start_by_slot[topology.inside] = start
     return Tables(values, start_by_slot)
@@ -144,7 +145,7 @@ def checked_pairwise(
         raise ValueError(
             f"pairwise has shape {values.shape}, but it must be {square} or {(topology.n_edges, *square)}"
         )
-    _validate.check_costs("pairwise", values)
+    check_costs("pairwise", values)
     if values.ndim == 2:
         return Tables(values)
     if label_counts is not None:

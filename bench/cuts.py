@@ -1,0 +1,61 @@
+"""Binary cuts beside PyMaxflow and bkgco, on one thread: perturbed draws, and one cold solve.
+
+Ours is a whole call: model building, warm-up, noise, certificates and counts. A peer's draw is the mean of
+its later draws, without its set-up. Arguments select the cases whose names contain them.
+"""
+
+import math
+import sys
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+import perturbmap as pm
+from bench.cut_cases import CASES, Case
+from bench.cut_peers import Peers, slopes_of
+from bench.timing import best_time, print_header, print_row, print_summary
+
+
+def mean_time(call: Callable[[], object], budget: float = 0.3) -> float:
+    call()
+    start, count = time.perf_counter(), 0
+    while count < 2 or time.perf_counter() - start < budget:
+        call()
+        count += 1
+    return (time.perf_counter() - start) / count
+
+
+def time_draws(case: Case, peers: Peers) -> tuple[float, dict[str, float]]:
+    ours = best_time(lambda: pm.perturb(case.model(), case.n_draws, rng=0, workers=1), most=3)
+    return ours / case.n_draws, {name: mean_time(draw) for name, draw in peers.drawers().items()}
+
+
+def time_solve(case: Case, peers: Peers) -> tuple[float, dict[str, float]]:
+    model, slopes = case.model(), slopes_of(case)
+    theirs = model.energy(np.reshape(peers.pymaxflow(slopes), model.shape))
+    if not math.isclose(pm.solve(model).energy, theirs, rel_tol=1e-10):
+        raise SystemExit("the energies differ")
+    return best_time(lambda: pm.solve(case.model(), workers=1), most=20), {
+        "PyMaxflow": best_time(lambda: peers.pymaxflow(slopes_of(case)), 0.4, most=20),
+        "bkgco, int32": best_time(lambda: peers.bkgco(slopes_of(case)), 0.4, most=20),
+    }
+
+
+def main() -> None:
+    cases = {
+        name: make() for name, make in CASES.items() if any(word in name for word in sys.argv[1:] or [""])
+    }
+    for title, measure in (("Perturbed draw", time_draws), ("Cold solve", time_solve)):
+        print_header(title, "perturbmap, ns a variable", "Fastest peer", "Its ns", "Ratio")
+        ratios = []
+        for name, case in cases.items():
+            ours, theirs = measure(case, Peers(case))
+            fastest, scale = min(theirs, key=theirs.__getitem__), 1e9 / case.n_variables
+            ratios.append(theirs[fastest] / ours)
+            print_row(name, ours * scale, fastest, theirs[fastest] * scale, ratios[-1])
+        print_summary(title, ratios)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+/* Diffusion of one problem on an edge list: pressures are gathered and flows scattered one by one, and
+ * only the update between is a vector. */
+#include "cut/rules.h"
+
+enum { CHUNK = 256, POLL_EDGES = 1 << 20 };
+
+/* Edge lists are not padded. */
+PM_INLINE vector load_part(const int16_t *values, int64_t count)
+{
+    if (count >= WIDTH) return v_load(values);
+    int16_t padded[WIDTH] = {0};
+    memcpy(padded, values, (size_t)count * sizeof *values);
+    return v_load(padded);
+}
+
+/* Sums wrap around at a node with very many edges, which only spoils a guess. */
+static void scatter(const int32_t *edges, const int16_t *flow, int64_t count, uint32_t *restrict inflow)
+{
+    for (int64_t e = 0; e < count; e++) {
+        int32_t from = edges[2 * e], to = edges[2 * e + 1];
+        inflow[from] -= (uint32_t)flow[e], inflow[to] += (uint32_t)flow[e];
+    }
+}
+
+/* Writes the slopes plus the inflow, and clears the inflow. */
+static void take_excess(const int16_t *slope, uint32_t *restrict inflow, int64_t count,
+                        int16_t *restrict excess)
+{
+    for (int64_t t = 0; t < count; t++) {
+        int32_t sum = (int32_t)(inflow[t] + (uint32_t)slope[t]);
+        excess[t] = (int16_t)PM_CLIP(sum, -32767, 32767), inflow[t] = 0;
+    }
+}
+
+int PM_ISA(pm_sweep_list)(pm_cut *cut, const pm_capacities *capacities, int sweeps, pm_run *run)
+{
+    const pm_network *network = cut->network;
+    int16_t *pressure = cut->side, *flow = cut->flow, excess[CHUNK], from[CHUNK] = {0}, to[CHUNK] = {0};
+    int64_t n = pm_round_up(network->n, PM_PLANE_ALIGN), n_edges = network->n_flows, unpolled = 0;
+    memset(pressure, 0, (size_t)n * sizeof *pressure);
+    memset(cut->inflow, 0, (size_t)n * sizeof *cut->inflow);
+    scatter(network->edges, flow, n_edges, cut->inflow);
+    for (int left = sweeps; left > 0; left--) {
+        vector retained = v_all(retention(left)), share = v_all(gain_share(retention(left)));
+        for (int64_t first = 0; first < n; first += CHUNK) {
+            int64_t count = PM_MIN(CHUNK, n - first);
+            take_excess(cut->slope + first, cut->inflow + first, count, excess);
+            for (int64_t t = 0; t < count; t += WIDTH)
+                v_store(pressure + first + t,
+                        next_pressure(v_load(pressure + first + t), retained, v_load(excess + t)));
+        }
+        for (int64_t first = 0; first < n_edges; first += CHUNK) {
+            int64_t count = PM_MIN(CHUNK, n_edges - first);
+            const int32_t *edges = network->edges + 2 * first;
+            int16_t moved[CHUNK];
+            for (int64_t t = 0; t < count; t++)
+                from[t] = pressure[edges[2 * t]], to[t] = pressure[edges[2 * t + 1]];
+            for (int64_t t = 0, e = first; t < count; t += WIDTH, e += WIDTH) {
+                vector gain = v_scale(load_part(network->gain + e, count - t), share);
+                vector lowest = v_sub(v_all(0), load_part(capacities->back + e, count - t));
+                v_store(moved + t, next_flow(load_part(flow + e, count - t), v_load(from + t), v_load(to + t),
+                                             gain, lowest, load_part(capacities->ahead + e, count - t)));
+            }
+            memcpy(flow + first, moved, (size_t)count * sizeof *flow);
+            scatter(edges, moved, count, cut->inflow);
+        }
+        if ((unpolled += n_edges + n) > POLL_EDGES && (unpolled = 0, pm_poll(run) != PM_OK))
+            return PM_STOPPED;
+    }
+    take_excess(cut->slope, cut->inflow, n, pressure);
+    for (int64_t i = 0; i < n; i++) pressure[i] = pressure[i] < 0 ? -1 : 0;
+    return PM_OK;
+}
