@@ -22,7 +22,7 @@ _OWN_SHARE = 0.4  # of a pixel's own mismatch, beside its window's
 _OCCLUDED_TRUST = 0.2
 _BACKGROUND_PULL = 0.05
 _DOUBT = 0.35
-_DATA, _SMOOTHNESS, _CONTRAST, _JUMP_CAP = 2.6, 0.3, 1.0, 4
+_DATA, _SMOOTHNESS, _CONTRAST, _JUMP_CAP = 3.0, 0.15, 1.0, 4
 
 
 def _checked_pair(left: ArrayLike, right: ArrayLike) -> tuple[Planes, Planes]:
