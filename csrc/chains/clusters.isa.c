@@ -11,6 +11,8 @@ typedef struct {
     const bool *differs; /* in some lane */
 } move;
 
+PM_INLINE bool is_stopped(int32_t i, pm_run *run) { return i % 4096 == 4095 && pm_poll(run) != PM_OK; }
+
 PM_INLINE int32_t find_root(int32_t *lane, int32_t i)
 {
     while (*LANES_OF(lane, i) != i) i = *LANES_OF(lane, i) = *LANES_OF(lane, *LANES_OF(lane, i));
@@ -129,11 +131,14 @@ static void bond_labels(const move *self, int32_t i, lane_random *restrict rando
     }
 }
 
-/* Gathers the costs at the roots, then swaps the labels of each cluster with its heat-bath probability. */
-static void decide(const move *self, pm_label *held, pm_label *offered, lane_random *restrict random)
+/* Gathers the costs at the roots, then swaps the labels of each cluster with its heat-bath probability.
+ * A variable's decisions overwrite its spent costs. */
+static int decide(const move *self, pm_label *held, pm_label *offered, lane_random *restrict random,
+                  pm_run *run)
 {
     int32_t n = self->sampler->model->n, *parents = self->parents;
     for (int32_t i = n - 1; i >= 0; i--) {
+        if (is_stopped(i, run)) return PM_STOPPED;
         if (!self->differs[i]) continue;
         const int32_t *own = LANES_OF(parents, i);
         double costs[PM_LANES];
@@ -161,6 +166,7 @@ static void decide(const move *self, pm_label *held, pm_label *offered, lane_ran
             a[l] ^= change, b[l] ^= change;
         }
     }
+    return PM_OK;
 }
 
 /* Pairs up the labels at random in each lane: by a reflection, or each with a neighbouring one. */
@@ -205,11 +211,10 @@ int PM_ISA(pm_move_clusters)(const pm_sampler *sampler, const pm_pass *pass, pm_
     move self = {sampler,      state,           offered,       pass->heat,
                  partner_heat, forest->parents, forest->costs, forest->differs};
     for (int32_t i = 0; i < n; i++) {
-        if (i % 16384 == 16383 && pm_poll(run) != PM_OK) return PM_STOPPED;
+        if (is_stopped(i, run)) return PM_STOPPED;
         if (!self.differs[i]) continue;
         EACH_LANE(l) LANES_OF(self.parents, i)[l] = i;
         (sampler->form == PM_FORM_BINARY ? bond_spin : bond_labels)(&self, i, &random);
     }
-    decide(&self, state, offered, &random);
-    return PM_OK;
+    return decide(&self, state, offered, &random, run);
 }

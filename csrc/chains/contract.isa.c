@@ -189,7 +189,10 @@ int PM_ISA(pm_lattice_contract)(pm_lattice *lattice, int most_passes, pm_run *ru
         to_potentials(self.costs.right + y * width * k * k, width, k * k);
         to_potentials(down, width, k * k);
         for (int64_t t = 0; t < width * k * k; t++) lattice->down[y * width * k * k + t] = (float)down[t];
-        for (int64_t x = 0; x < width; x++) grow(&self, y, x);
+        for (int64_t x = 0; x < width; x++) {
+            grow(&self, y, x);
+            if (x % 64 == 63) PM_TRY(pm_poll(run));
+        }
         for (int64_t a = 0; a < k; a++) self.carried[a] = 1;
         for (int64_t x = width - 1; x >= 0; x--) {
             truncate_site(&self, y, x);

@@ -1,6 +1,7 @@
 """Marginals and samples of any model: exact where that is affordable, and from chains otherwise."""
 
 import contextlib
+import math
 
 import numpy as np
 
@@ -17,7 +18,6 @@ from perturbmap.solvers.exact import is_cheap
 
 WORK_PER_CELL = 8
 CFTP_SHARE, CFTP_BATCHES = 0.25, 16
-PILOT_DRAWS = 64
 LEAST_ACCEPTANCE, AMPLE_ACCEPTANCE = 1e-3, 0.25
 LABELS_AT_ONCE, MOST_DRAWS_AT_ONCE = 2**24, 256
 
@@ -39,8 +39,8 @@ def _by_rejection(model: MRF, n_samples: int, context: Context) -> Samples | Non
     """
     work = n_samples * ENVELOPE_WORK * (model.n_variables + model.n_edges) / LANES
     least_rate = np.clip(work / budget(model, context.effort), LEAST_ACCEPTANCE, AMPLE_ACCEPTANCE)
-    for envelope in envelopes(model, context):
-        if (rate := np.exp(envelope.draw(PILOT_DRAWS, context) - envelope.ceiling).mean()) >= least_rate:
+    for envelope, gap in envelopes(model, context):
+        if (rate := math.exp(-gap)) >= least_rate:
             return _accept(envelope, rate, n_samples, context)
     return None
 

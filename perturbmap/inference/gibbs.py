@@ -13,11 +13,11 @@ from perturbmap._context import Context
 from perturbmap._core.base import Run
 from perturbmap._types import Floats, Labels
 from perturbmap.inference.chains import LANES, Sampler, budget, derived_key, pack
-from perturbmap.inference.lattice import Guide, guide_for
+from perturbmap.inference.lattice import Guide
 from perturbmap.inference.results import Marginals, Samples
 from perturbmap.inference.tally import Tally, joined
-from perturbmap.inference.tempering import Ladders, ladders_for, mixing_beta, perturbed_start
-from perturbmap.inference.weighted import Draws, EnvelopeGuide, envelopes, tried
+from perturbmap.inference.tempering import Ladders, ladders_for, mixing_beta
+from perturbmap.inference.weighted import Draws, EnvelopeGuide, from_envelope, from_lattice
 from perturbmap.model import MRF
 
 # Runs end early once the standard errors, summed over a variable's labels, are this small on average.
@@ -33,18 +33,13 @@ LABELS_AT_ONCE = 2**26
 
 def _chains_for(model: MRF, edges: bool, work: float, context: Context) -> Draws | Ladders:
     sampler = Sampler(model)
-    guide = guide_for(model, context, sampler)
-    start = None if guide is None else tried(guide, edges, context)
+    start = from_lattice(sampler, edges, context)
     if isinstance(start, Draws):
         return start
     hottest = mixing_beta(sampler, work, context)
-    for envelope in envelopes(model, context) if hottest < 1 else ():
-        draws = tried(EnvelopeGuide(sampler, envelope), edges, context)
-        if isinstance(draws, Draws):
-            return draws
-    if start is None:
-        start = perturbed_start(sampler, work, context)
-    return ladders_for(sampler, start, hottest, work, edges)
+    if hottest < 1 and (draws := from_envelope(sampler, edges, context)) is not None:
+        return draws
+    return ladders_for(sampler, start, hottest, work, edges, context)
 
 
 def _is_portable(chains: Draws | Ladders) -> bool:
@@ -81,9 +76,9 @@ class _Stretch:
 
 def _tally_parts(job: _Stretch, first: int, count: int, run: Run, by_round: bool = False) -> Tally:
     chains, n_rounds = job.chains.part(first, count), job.n_rounds
-    total = Tally.empty(chains.sampler, count, job.edges)
+    total = chains.empty_tally(job.edges)
     for index in range(n_rounds):
-        tally = Tally.empty(chains.sampler, count, job.edges) if job.n_steps > MOST_STEPS_AT_ONCE else total
+        tally = chains.empty_tally(job.edges) if job.n_steps > MOST_STEPS_AT_ONCE else total
         chains.advance((job.n_steps + index) // n_rounds, derived_key(job.key, index), run, first, tally)
         if tally is not total:
             total.add(tally)
@@ -93,16 +88,16 @@ def _tally_parts(job: _Stretch, first: int, count: int, run: Run, by_round: bool
 
 def _steps_needed(chains: Draws | Ladders, most_steps: int, context: Context) -> int:
     """As many as a pilot run says will make the errors small, within the limit."""
-    n_steps = min(most_steps // 8, MOST_PILOT_STEPS if isinstance(chains, Ladders) else 4)
+    n_steps = min(most_steps // 12, MOST_PILOT_STEPS if isinstance(chains, Ladders) else 4)
     if n_steps == 0 or (isinstance(chains, Ladders) and n_steps < LEAST_STEPS):
         return most_steps
-    tally = Tally.empty(chains.sampler, chains.n_parts, edges=False)
+    tally = chains.empty_tally(edges=False)
     with context.run() as run:
         chains.advance(n_steps, context.key(), run, 0, tally)
     error = (
         float(tally.shares()[1].sum()) * (1 + chains.sampler.kernel.binary) / chains.sampler.model.n_variables
     )
-    return int(min(n_steps * max((error / SMALL_ERROR) ** 2, 4) * context.effort + 1, most_steps - n_steps))
+    return int(min(n_steps * max((error / SMALL_ERROR) ** 2, 3) * context.effort + 1, most_steps - n_steps))
 
 
 def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
@@ -117,7 +112,7 @@ def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
         n_steps = _steps_needed(chains, math.ceil(GUIDED_SHARE * work / chains.work), context)
     else:
         most_steps = max(int(work / chains.work), LEAST_STEPS)
-        _burn_in(chains, min(-(-most_steps // 8), MOST_PILOT_STEPS), most_steps, context)
+        _burn_in(chains, min(-(-most_steps // 12), MOST_PILOT_STEPS), most_steps, context)
         n_steps = _steps_needed(chains, most_steps, context)
         if n_steps >= 2 * LEAST_STEPS:
             _burn_in(chains, n_steps // 8, 0, context)

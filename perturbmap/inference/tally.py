@@ -21,10 +21,10 @@ ROWS_AT_ONCE = 2**14
 FITTING_ROUNDS = 3
 
 
-def _shapes(sampler: Sampler, edges: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
+def _shapes(sampler: Sampler, edges: bool, groups: int = LANES) -> tuple[tuple[int, ...], tuple[int, ...]]:
     model = sampler.model
     rows = model.n_variables * (1 if sampler.kernel.binary else model.n_labels)
-    groups = LANES if rows * LANES <= ROOMY_CELLS else FEW_GROUPS
+    groups = groups if rows * LANES <= ROOMY_CELLS else FEW_GROUPS
     return (rows, groups), (model.n_edges * edges, model.n_labels, model.n_labels)
 
 
@@ -43,8 +43,10 @@ class Tally:
     pairs: Singles | None  # (n_parts, n_edges, K, K)
 
     @classmethod
-    def empty(cls, sampler: Sampler, n_parts: int, edges: bool) -> "Tally":
-        sums, pairs = (np.zeros((n_parts, *shape), np.float32) for shape in _shapes(sampler, edges))
+    def empty(cls, sampler: Sampler, n_parts: int, edges: bool, most_groups: int = LANES) -> "Tally":
+        sums, pairs = (
+            np.zeros((n_parts, *shape), np.float32) for shape in _shapes(sampler, edges, most_groups)
+        )
         return cls(sums, np.zeros((n_parts, sums.shape[-1])), pairs if edges else None)
 
     def records(self, weights: Singles, n_sweeps: int) -> tuple[Singles, Singles | None]:
@@ -86,9 +88,7 @@ class Tally:
 
 
 def joined(parts: Iterable[Tally]) -> Tally:
-    first, *rest = tallies = list(parts)
-    if not rest:
-        return first
+    tallies = list(parts)
     pairs = [tally.pairs for tally in tallies if tally.pairs is not None]
     return Tally(
         np.concatenate([tally.sums for tally in tallies]),

@@ -1,12 +1,13 @@
 """Chains that mix under strong coupling: cluster moves, and ladders of temperatures that trade clusters."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from perturbmap._context import Context
 from perturbmap._core.base import Run
+from perturbmap._core.chains import FEW_GROUPS
 from perturbmap._types import Floats, Labels, Mask
 from perturbmap.inference.chains import LANES, Sampler, State, pack, unpack
 from perturbmap.inference.tally import Tally, most_parts
@@ -15,7 +16,8 @@ from perturbmap.perturbation.runner import Keep, run_draws
 
 SWEEPS_PER_STEP = 2
 # Full noise flips far more large domains than the model does, and no chain could undo that in time.
-START_NOISE = 0.3
+# The first scale sets chains apart; on alternate rungs, the second offers them better domains to trade for.
+START_NOISE = 0.3, 0.05
 SWEEPS_PER_DRAW = 6
 # Warming shrinks the free energy of a domain's wall faster than the couplings, so the fields keep pace.
 FIELD_POWER = 1.25
@@ -23,9 +25,9 @@ FIELD_POWER = 1.25
 SOFT_COST = 12.0
 PROBE_STEPS, PROBE_RATIO, LEAST_BETA = 8, 0.75, 1e-3
 MOST_MEMORY = 0.2
-LEAST_CLUSTERED_SWEEPS, LEAST_TEMPERED_SWEEPS = 24, 3000
+LEAST_CLUSTERED_SWEEPS, LEAST_TEMPERED_SWEEPS = 48, 3000
 WIDEST_RATIO, NARROWEST_RATIO, MOST_RUNGS = 0.78, 0.93, 32
-ENOUGH_STEPS = 2000
+ENOUGH_STEPS, ENOUGH_PLAIN_STEPS = 2000, 50
 
 
 @dataclass
@@ -36,6 +38,7 @@ class Ladders:
     betas: Floats
     state: State  # (n_ladders, n_rungs, n_variables, LANES)
     clusters: bool = True
+    n_starts: int = LANES  # lanes this far apart share their start
 
     @property
     def n_parts(self) -> int:
@@ -43,14 +46,14 @@ class Ladders:
 
     @property
     def heats(self) -> Floats:
-        """For each rung, the scales of the unary, pairwise and reference costs, and the ceiling of an edge."""
+        """For each rung, the scales of the unary, pairwise and reference costs, and an edge's ceiling."""
         ceilings = np.where((self.betas < 1) & self.sampler.kernel.wide, SOFT_COST, math.inf)
         return np.stack([self.betas**FIELD_POWER, self.betas, np.zeros(len(ceilings)), ceilings], axis=1)
 
     @property
     def _cluster_work(self) -> float:
         model = self.sampler.model
-        return (model.n_variables + model.n_edges) * (80 if self.sampler.kernel.binary else 200)
+        return (model.n_variables + model.n_edges) * (100 if self.sampler.kernel.binary else 300)
 
     @property
     def _periods(self) -> Labels:
@@ -69,7 +72,10 @@ class Ladders:
         return self.n_parts * (sweeping + n_moves * self._cluster_work)
 
     def part(self, first: int, count: int) -> "Ladders":
-        return Ladders(self.sampler, self.betas, self.state[first : first + count].copy(), self.clusters)
+        return replace(self, state=self.state[first : first + count].copy())
+
+    def empty_tally(self, edges: bool) -> Tally:
+        return Tally.empty(self.sampler, self.n_parts, edges, self.n_starts)
 
     def advance(self, n_steps: int, key: bytes, run: Run, first: int = 0, tally: Tally | None = None) -> None:
         """`first` is the number of the first of these ladders, when they are a part of more."""
@@ -98,20 +104,6 @@ class Ladders:
             labels[~possible] = labels[np.resize(np.flatnonzero(possible), np.count_nonzero(~possible))]
             self.state[:, 0] = pack(labels)
         return bool(possible.any())
-
-
-def perturbed_start(sampler: Sampler, work: float, context: Context) -> State:
-    """A batch of perturbed draws, or of quickly cooled chains where even a few draws cost too much."""
-    model, affordable = sampler.model, work / (SWEEPS_PER_DRAW * sampler.kernel.work)
-    if affordable >= 4:
-        noise = Noise(context.key(), scale=START_NOISE)
-        return pack(
-            run_draws(model, LANES if affordable >= LANES else 4, "auto", noise, Keep.LABELS, context).labels
-        )
-    state = pack(model.unary.argmin(axis=-1)[None])
-    with context.run() as run:
-        sampler.sweep(state, [0.5], context.key(), run)
-    return state
 
 
 def _kept(early: State | Mask, late: State | Mask) -> float:
@@ -146,19 +138,48 @@ def mixing_beta(sampler: Sampler, work: float, context: Context) -> float:
     return hottest
 
 
-def ladders_for(sampler: Sampler, start: State, hottest: float, work: float, edges: bool) -> Ladders:
-    """As many ladders from one start up to the hottest rung as `work` pays for."""
+def _perturbed(sampler: Sampler, count: int, scales: tuple[float, ...], context: Context) -> State:
+    noises = [Noise(context.key(), scale=scale) for scale in scales]
+    draws = [run_draws(sampler.model, count, "auto", noise, Keep.LABELS, context) for noise in noises]
+    return np.concatenate([pack(tally.labels) for tally in draws])
+
+
+def _frugal_start(sampler: Sampler, affordable: float, context: Context) -> tuple[State, int]:
+    """Quickly cooled chains if they mix, or else a few perturbed draws; and how many of them differ."""
+    state = pack(sampler.model.unary.argmin(axis=-1)[None])
+    with context.run() as run:
+        sampler.sweep(state, [0.5, 1], context.key(), run)
+        if affordable < 1:
+            return state, LANES
+        early = state[0].copy()
+        sampler.sweep(state, [1, 1], context.key(), run)
+    if _kept(early, state[0]) <= MOST_MEMORY / 4:
+        return state, LANES
+    return _perturbed(sampler, FEW_GROUPS, START_NOISE[:1], context), FEW_GROUPS
+
+
+def ladders_for(
+    sampler: Sampler, start: State | None, hottest: float, work: float, edges: bool, context: Context
+) -> Ladders:
+    """As many ladders up to the hottest rung as `work` pays for. Without a start, from perturbed draws."""
+    n_sweeps, n_starts = work / sampler.kernel.work, LANES
+    if start is not None:
+        starts = start
+    elif n_sweeps >= LANES * SWEEPS_PER_DRAW:
+        starts = _perturbed(sampler, LANES, START_NOISE[: 1 + (hottest < 1)], context)
+    else:
+        starts, n_starts = _frugal_start(sampler, n_sweeps / SWEEPS_PER_DRAW, context)
 
     def spaced(ratio: float) -> Ladders:
         n_rungs = min(1 + math.ceil(math.log(hottest) / math.log(ratio)), MOST_RUNGS)
-        return Ladders(sampler, np.geomspace(1, hottest, n_rungs), np.stack([start] * n_rungs, axis=1))
+        state = starts[None, np.arange(n_rungs) % len(starts)]
+        return Ladders(
+            sampler, np.geomspace(1, hottest, n_rungs), state, n_sweeps >= LEAST_CLUSTERED_SWEEPS, n_starts
+        )
 
-    if work < LEAST_CLUSTERED_SWEEPS * sampler.kernel.work:
-        return Ladders(sampler, np.ones(1), start[:, None], clusters=False)
     # Spare work goes first to closer rungs, and then to more ladders.
-    ladder = spaced(WIDEST_RATIO)
-    spare = max(work / (ENOUGH_STEPS * ladder.work), 1)
+    spare = max(work / (ENOUGH_STEPS * spaced(WIDEST_RATIO).work), 1)
     ladder = spaced(min(WIDEST_RATIO ** (1 / spare), NARROWEST_RATIO))
-    wanted = work / ladder.work / (ENOUGH_STEPS if len(ladder.betas) > 1 else ENOUGH_STEPS / 20)
+    wanted = work / ladder.work / (ENOUGH_STEPS if hottest < 1 else ENOUGH_PLAIN_STEPS)
     n_ladders = min(2 ** int(math.log2(max(wanted, 1))), most_parts(sampler, edges))
-    return Ladders(sampler, ladder.betas, np.repeat(ladder.state, n_ladders, axis=0))
+    return replace(ladder, state=np.repeat(ladder.state, n_ladders, axis=0))

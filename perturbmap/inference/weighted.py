@@ -11,27 +11,31 @@ from perturbmap._core.base import Run
 from perturbmap._types import Floats
 from perturbmap.inference import minibucket
 from perturbmap.inference.chains import LANES, Sampler, State, budget, derived_key, pack, unpack
-from perturbmap.inference.lattice import Guide
+from perturbmap.inference.lattice import Guide, guide_for
 from perturbmap.inference.tally import Tally, most_parts
+from perturbmap.inference.weights import log_mean
 from perturbmap.model import MRF
 
 SWEEPS_PER_DRAW = 4
 PILOT_SHARE, LEAST_PILOT_BATCHES, MOST_PILOT_BATCHES = 1 / 16, 4, 16
 LEAST_EFFECTIVE_DRAWS = 14
 ENVELOPE_EFFORTS = 1 / 4, 1
-HOPELESS_GAP = 12  # in nats, from the best of a batch of draws to the envelope's ceiling
+# In nats, from the mean weight to an envelope's ceiling. The efficiency is at least exp(-gap).
+CLOSE_GAP, USABLE_GAP, HOPELESS_GAP = 2.5, 5.5, 14
+GAP_DRAWS = 128
 ENVELOPE_WORK = 300  # of a batch of draws, for each variable and edge
 
 
-def envelopes(model: MRF, context: Context) -> Iterator[minibucket.Envelope]:
-    """Ever closer mini-bucket proposals, while they are affordable and there is hope of a useful one."""
+def envelopes(model: MRF, context: Context) -> Iterator[tuple[minibucket.Envelope, float]]:
+    """Ever closer mini-bucket proposals and their gaps, while there is work and hope for a useful one."""
     for effort in ENVELOPE_EFFORTS:
         part = context.part(effort=effort)
         if 4 * model.n_edges * model.n_labels**2 > minibucket.entry_budget(model, part.effort):
             return
         envelope = minibucket.fit(model, part)
-        yield envelope
-        if envelope.ceiling - envelope.draw(LANES, context).max() > HOPELESS_GAP:
+        gap = envelope.ceiling - float(log_mean(envelope.draw(GAP_DRAWS, context)))
+        yield envelope, gap
+        if gap > HOPELESS_GAP:
             return
 
 
@@ -73,6 +77,9 @@ class Draws:
     def part(self, first: int, count: int) -> "Draws":
         return replace(self, n_parts=count)
 
+    def empty_tally(self, edges: bool) -> Tally:
+        return Tally.empty(self.sampler, self.n_parts, edges)
+
     def advance(self, n_steps: int, key: bytes, run: Run, first: int, tally: Tally) -> None:
         heats, periods = np.array([1.0, 1.0, 0.0, math.inf]), np.zeros(1, np.int32)
         for step in range(n_steps):
@@ -96,8 +103,8 @@ class Draws:
             )
 
 
-def tried(guide: Guide | EnvelopeGuide, edges: bool, context: Context) -> Draws | State | None:
-    """Chains from a guide whose weights are even enough; else its best draws, if any is possible."""
+def _pilot(guide: Guide | EnvelopeGuide, edges: bool, context: Context) -> tuple[Draws, State, Floats] | None:
+    """Chains from a guide, and some of its draws with their log weights. None if all were forbidden."""
     affordable = PILOT_SHARE * budget(guide.sampler.model, context.effort) / guide.work
     n_batches = 2 * int(np.clip(affordable, LEAST_PILOT_BATCHES, MOST_PILOT_BATCHES) / 2)
     with context.run() as run:
@@ -106,6 +113,30 @@ def tried(guide: Guide | EnvelopeGuide, edges: bool, context: Context) -> Draws 
         return None
     weights = np.exp(logs - top)
     efficiency = float(weights.mean() ** 2 / np.mean(weights**2))
-    if efficiency * len(weights) >= LEAST_EFFECTIVE_DRAWS:
-        return Draws(guide, max(most_parts(guide.sampler, edges), 2), top, efficiency)
-    return pack(unpack(state, guide.sampler.model.shape)[np.argsort(-logs, kind="stable")[:LANES]])
+    return Draws(guide, max(most_parts(guide.sampler, edges), 2), top, efficiency), state, logs
+
+
+def from_lattice(sampler: Sampler, edges: bool, context: Context) -> Draws | State | None:
+    """Chains from the lattice's guide if its weights are even enough, or else its best draws as a start."""
+    guide = guide_for(sampler.model, context, sampler)
+    if guide is None or (pilot := _pilot(guide, edges, context)) is None:
+        return None
+    draws, state, logs = pilot
+    if draws.efficiency * len(logs) >= LEAST_EFFECTIVE_DRAWS:
+        return draws
+    return pack(unpack(state, sampler.model.shape)[np.argsort(-logs, kind="stable")[:LANES]])
+
+
+def from_envelope(sampler: Sampler, edges: bool, context: Context) -> Draws | None:
+    """Chains from an envelope with a small gap.
+
+    Even weights are not enough: they are also even when the main mode is never drawn. With a small gap
+    every mode that matters is drawn.
+    """
+    closest = None
+    for envelope, gap in envelopes(sampler.model, context):
+        closest = envelope if gap <= USABLE_GAP else closest
+        if gap <= CLOSE_GAP:
+            break
+    pilot = None if closest is None else _pilot(EnvelopeGuide(sampler, closest), edges, context)
+    return None if pilot is None else pilot[0]

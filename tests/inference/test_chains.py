@@ -83,7 +83,7 @@ def test_the_reversed_sweep_is_the_adjoint():
     assert surprise(forward, flows(True).T) > 1e-4 > surprise(forward, forward.T)
 
 
-@pytest.mark.parametrize("n_labels", [2, 3, 20])
+@pytest.mark.parametrize("n_labels", [2, 3, 9])
 def test_sweeps_do_not_depend_on_threads_instructions_or_ranges(n_labels):
     unary = np.random.default_rng(0).normal(size=(190, 200, n_labels))
     sampler = Sampler(pm.MRF.grid(unary, pm.Linear(3), 0.7))

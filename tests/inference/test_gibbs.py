@@ -22,8 +22,8 @@ QUICK = {"effort": 0.02, "rng": 0, "workers": 1}
 @pytest.fixture
 def no_proposals(monkeypatch):
     """Leaves the long chains, as on a model too large or tangled for a proposal."""
-    monkeypatch.setattr(gibbs, "guide_for", lambda *_: None)
-    monkeypatch.setattr(gibbs, "envelopes", lambda *_: [])
+    monkeypatch.setattr(gibbs, "from_lattice", lambda *_: None)
+    monkeypatch.setattr(gibbs, "from_envelope", lambda *_: None)
 
 
 def rung_law(model, beta, wide):
