@@ -75,10 +75,20 @@ def build(name, data):
     return model
 
 
+def report_draws(models, data, workers):
+    print_header("perturbed model", "method", "seconds per draw, of 4", "mean duality gap, nats per pixel")
+    for name in models:
+        model, start = build(name, data), time.perf_counter()
+        draws = pm.perturb(model, 4, rng=0, workers=workers)
+        seconds, gap = time.perf_counter() - start, float(np.mean(draws.upper_values - draws.values))
+        print_row(name, draws.method, seconds / 4, gap / model.n_variables)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--models", nargs="+", choices=REFERENCES, default=list(REFERENCES))
+    parser.add_argument("--perturbed", nargs="*", choices=REFERENCES, default=["tsukuba"])
     parser.add_argument("--method", default="auto")
     parser.add_argument("--workers", type=int, default=1)
     options = parser.parse_args()
@@ -90,6 +100,7 @@ def main():
         seconds = time.perf_counter() - start
         excess, slack = 100 * (found.energy / best - 1), 100 * (1 - found.lower_bound / best)
         print_row(name, found.method, seconds, found.energy, excess, slack)
+    report_draws(options.perturbed, options.data, options.workers)
 
 
 if __name__ == "__main__":

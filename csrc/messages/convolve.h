@@ -147,25 +147,38 @@ PM_INLINE void add_slope(int ring, const pairing *pair, const real *restrict cos
 
 /* min over a of in[a] + w (a - b)², for w of either sign: the tangents of slope 2 w b to the convex hull
  * of the points (a, in[a] + w a²) (after Felzenszwalb and Huttenlocher 2012). One lane at a time. */
-static void through_parabola(int64_t count, double weight, const real *in, double *restrict hull, real *out)
+static void through_parabola(int32_t count, double weight, const real *in, double *restrict hull, real *out)
 {
-    double *restrict xs = hull, *restrict ys = hull + count;
-    int64_t size = 0;
-    EACH_LABEL(a, count) {
-        double x = (double)a, y = in[a * WIDTH] + weight * (x * x);
-        out[a * WIDTH] = in[a * WIDTH];
+    double *restrict xs = hull, *restrict ys = xs + count, *restrict costs = ys + count;
+    int32_t *restrict firsts = (int32_t *)(costs + count), *restrict owners = firsts + count, size = 0;
+    double run = 0, rise = -1, top_x = 0, top_y = 0; /* the last side and vertex of the hull */
+    for (int32_t a = 0; a < count; a++) {
+        double x = a, cost = in[(int64_t)a * WIDTH], y = cost + weight * (x * x);
         if (!(y < INFINITY)) continue;
-        while (size > 1 && (ys[size - 1] - ys[size - 2]) * (x - xs[size - 1]) >=
-                               (y - ys[size - 1]) * (xs[size - 1] - xs[size - 2]))
-            size--;
-        xs[size] = x, ys[size++] = y;
+        while (size > 1 && rise * (x - top_x) >= (y - top_y) * run) {
+            size--, top_x = xs[size - 1], top_y = ys[size - 1];
+            if (size > 1) run = top_x - xs[size - 2], rise = top_y - ys[size - 2];
+        }
+        run = x - top_x, rise = y - top_y;
+        xs[size] = top_x = x, ys[size] = top_y = y, costs[size++] = cost;
     }
-    for (int64_t t = 0, at = 0; t < count && size > 0; t++) {
-        int64_t b = weight > 0 ? t : count - 1 - t;
-        double slope = 2 * weight * (double)b;
-        while (at + 1 < size && ys[at + 1] - ys[at] <= slope * (xs[at + 1] - xs[at])) at++;
-        double distance = xs[at] - (double)b;
-        out[b * WIDTH] = (real)(in[(int64_t)xs[at] * WIDTH] + weight * (distance * distance));
+    if (size == 0 || weight == 0) {
+        EACH_LABEL(b, count) out[b * WIDTH] = in[b * WIDTH];
+        return;
+    }
+    /* Each vertex takes over at some step t, where b is t, or runs down if w is negative. Marking those
+     * steps spares the search that a processor would keep guessing wrong. */
+    double origin = weight > 0 ? 0 : count - 1, end = count, twice = 2 * fabs(weight);
+    for (int32_t v = 1; v < size; v++) {
+        double step = origin + (ys[v] - ys[v - 1]) / (twice * (xs[v] - xs[v - 1])) + 1;
+        firsts[v] = (int32_t)PM_CLIP(step, 0, end);
+    }
+    memset(owners, 0, (size_t)count * sizeof *owners);
+    for (int32_t v = 1; v < size; v++) owners[firsts[v]] = v;
+    for (int32_t t = 0, v = 0; t < count; t++) {
+        int32_t b = weight > 0 ? t : count - 1 - t;
+        v = PM_MAX(v, owners[t]);
+        out[(int64_t)b * WIDTH] = (real)(costs[v] + weight * ((xs[v] - b) * (xs[v] - b)));
     }
 }
 
@@ -185,7 +198,7 @@ PM_INLINE void by_distance(int ring, const pairing *pair, real *restrict in, con
 
     if (ring == PM_RING_MIN && form == PM_FORM_PARABOLA) {
         for (int l = 0; l < WIDTH; l++)
-            through_parabola(count, pair->weights[l], in + l, (double *)spare, out + l);
+            through_parabola(pair->n_out, pair->weights[l], in + l, (double *)spare, out + l);
         EACH_LABEL(b, count)
             EACH_LANE(l) out[AT(b)] = PM_MIN(out[AT(b)], capped[l]);
     } else if (short_cut && form == PM_FORM_SLOPE) {

@@ -29,8 +29,9 @@ static double least_gain(const pm_network *network, const request *job, double h
     return PM_MIN(network->work * 1e-12, 5e-5) * height;
 }
 
-/* A gap worth this many least gains is not worth closing. */
-enum { GAP_IN_GAINS = 20 };
+/* A gap worth this many least gains is left open, unless sweeps are cheap. */
+enum { GAP_IN_GAINS = 12 };
+#define CHEAP_WORK 1e6
 
 static int improve_labels(workspace *own, double *scratch, int32_t *labels, pm_outcome *outcome, bool *have,
                           pm_run *run)
@@ -78,6 +79,7 @@ static int iterate(workspace *own, const double *unary, request *job, int32_t *l
     PM_TRY(pm_arena_status(&arena));
     sweep->unary = unary, outcome->bound = -INFINITY;
     PM_TRY(pm_sweep_run(sweep, PM_PASS_LOAD, scratch, &totals, run));
+    double trivial_bound = pm_sum_value(totals.least_unary) + network->least_pairs;
 
     for (bool finished = false; !finished;) {
         bool check = ++done >= PM_MIN(next_check, job->iterations);
@@ -93,12 +95,16 @@ static int iterate(workspace *own, const double *unary, request *job, int32_t *l
                 double dual = pm_sum_value(totals.bound);
                 double least = least_gain(network, job, PM_MAX(dual - network->least_pairs, 0));
                 finished = gain + dual - last_dual <= least * (done - last_check) + totals.slack ||
-                           outcome->energy - outcome->bound <= GAP_IN_GAINS * least * (network->work > 1e6);
+                           outcome->energy - outcome->bound <=
+                               (network->work > CHEAP_WORK ? GAP_IN_GAINS * least : 0);
                 last_dual = dual;
             } else {
                 /* Max-product need not converge, so it also stops once its labels no longer improve. */
-                idle_checks = gain > 0 ? 0 : idle_checks + 1;
-                finished = change < 1e-6 || idle_checks >= (job->is_draw ? 1 : 2) * MAX_PRODUCT_PATIENCE;
+                double least = least_gain(network, job, outcome->energy - trivial_bound);
+                idle_checks = gain > least * (done - last_check) ? 0 : idle_checks + 1;
+                /* Without a possible labelling there is no scale, and it is worth more patience. */
+                if (outcome->energy == INFINITY && done < DRAW_ITERATIONS) idle_checks = 0;
+                finished = change < 1e-6 || idle_checks >= (job->is_draw ? 2 : MAX_PRODUCT_PATIENCE);
             }
             finished |= is_forest || done >= job->iterations;
             last_energy = outcome->energy, last_check = done, next_check = done + PM_MAX(4, done / 3);

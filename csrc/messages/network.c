@@ -145,7 +145,8 @@ static void add_port(builder *self, int32_t block, bool later, const row *edges)
         pm_link link = edges->links[l];
         int64_t at = port.bundle * width + l;
         bool present = link.neighbour >= 0;
-        if (later) network->ends[at] = present ? (int32_t)(2u * link.slot + link.is_first) : -1;
+        if (later && network->ends)
+            network->ends[at] = present ? (int32_t)(2u * link.slot + link.is_first) : -1;
         if (port.is_gathered) network->gathered[at] = present ? self->edge_of_slot[link.slot] : -1;
         if (!present) continue;
         if (later) {
@@ -365,7 +366,9 @@ int pm_network_build(pm_network *network, const pm_model *model, int algorithm, 
 
     network->ports = PM_NEW(arena, pm_port, self.n_ports);
     network->shares = PM_NEW(arena, float, network->layout.n_blocks *width);
-    network->ends = PM_NEW(arena, int32_t, self.n_bundles *width);
+    /* Only bounds and edge beliefs lead back to the model's edges. */
+    if (algorithm != PM_MAX_PRODUCT || network->layout.is_forest)
+        network->ends = PM_NEW(arena, int32_t, self.n_bundles *width);
     /* Room for every port to gather; the pages of those that do not are never touched. */
     network->gathered = PM_NEW(arena, int32_t, width == 1 ? 0 : (self.n_ports - self.n_bundles) * width);
     network->weights = pm_arena_take(arena, self.n_bundles * width, pm_real_size(network));

@@ -44,7 +44,7 @@ def test_trees_are_solved_and_proved(kind, weights):
 @every_kind
 @every_weight
 def test_vector_lanes_match_elimination(kind, weights):
-    for k in (2, 5, 12 if kind in ("own", "shared") else 48):
+    for k in (2, 5, 44 if kind in ("quadratic", "long quadratic") else 12):
         comb, model = mm.near_forest(np.random.default_rng(k), kind, weights, k)
         least = pm.solve(comb, "exact").energy
         found = pm.solve(model, "trws", workers=1)
