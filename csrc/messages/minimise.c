@@ -39,7 +39,7 @@ static int improve_labels(workspace *own, double *scratch, int32_t *labels, pm_o
     const pm_model *model = own->sweep.network->model;
     pm_totals totals;
     own->sweep.labels = own->candidate;
-    int status = pm_sweep_run(&own->sweep, PM_PASS_DECODE, scratch, &totals, run);
+    int status = pm_sweep_run(&own->sweep, PM_PASS_DECODE, 1, scratch, &totals, run);
     if (status != PM_OK) return status;
     double energy = PM_KERNEL(run, pm_energy)(model, own->sweep.unary, own->candidate);
     if (energy < outcome->energy || !*have) {
@@ -62,6 +62,26 @@ static void improve_bound(const pm_totals *totals, double quantum, pm_outcome *o
     outcome->bound = PM_MAX(outcome->bound, bound);
 }
 
+/* Ends the iteration under way, if `halfway`, and does `count` more. Where the workspace has room for it,
+ * the last two backward passes show how much the messages still change. */
+static int run_iterations(workspace *own, bool halfway, int32_t count, double *scratch, double *change,
+                          pm_run *run)
+{
+    int32_t n_passes = halfway + 2 * count, n_watched = own->previous && count >= 2 ? 4 : 0;
+    pm_totals totals;
+    int status = PM_OK;
+    if (n_passes > n_watched)
+        PM_TRY(pm_sweep_run(&own->sweep, halfway ? PM_PASS_BACKWARD : PM_PASS_FORWARD, n_passes - n_watched,
+                            scratch, &totals, run));
+    if (!n_watched) goto done;
+    pm_sweep watched = own->sweep;
+    watched.previous = own->previous;
+    PM_TRY(pm_sweep_run(&watched, PM_PASS_FORWARD, n_watched, scratch, &totals, run));
+    *change = totals.change;
+done:
+    return status;
+}
+
 static int iterate(workspace *own, const double *unary, request *job, int32_t *labels, pm_outcome *outcome,
                    pm_run *run)
 {
@@ -73,48 +93,44 @@ static int iterate(workspace *own, const double *unary, request *job, int32_t *l
     double *scratch = PM_NEW(&arena, double, pm_sweep_threads(network, run) * pm_scratch_size(network));
     double quantum = has_dual && job->has_quantum ? pm_cost_quantum(network->model) : 0;
     double last_dual = -INFINITY, last_energy = INFINITY, change = INFINITY;
-    int32_t done = 0, last_check = 0, next_check = is_forest ? 1 : 4, idle_checks = 0;
+    int32_t done = 0, idle_checks = 0;
     pm_totals totals;
     int status;
     PM_TRY(pm_arena_status(&arena));
     sweep->unary = unary, outcome->bound = -INFINITY;
-    PM_TRY(pm_sweep_run(sweep, PM_PASS_LOAD, scratch, &totals, run));
+    PM_TRY(pm_sweep_run(sweep, PM_PASS_LOAD, 1, scratch, &totals, run));
     double trivial_bound = pm_sum_value(totals.least_unary) + network->least_pairs;
 
     for (bool finished = false; !finished;) {
-        bool check = ++done >= PM_MIN(next_check, job->iterations);
-        PM_TRY(pm_sweep_run(sweep, check && has_dual ? PM_PASS_CERTIFY : PM_PASS_FORWARD, scratch, &totals,
-                            run));
-        if (check) {
-            if (job->wanted & PM_WANT_LABELS)
-                PM_TRY(improve_labels(own, scratch, labels, outcome, &have_labels, run));
-            double gain = outcome->energy < last_energy ? last_energy - outcome->energy : 0;
-            if (has_dual) {
-                improve_bound(&totals, quantum, outcome);
-                if (is_forest && outcome->energy < INFINITY) outcome->bound = outcome->energy;
-                double dual = pm_sum_value(totals.bound);
-                double least = least_gain(network, job, PM_MAX(dual - network->least_pairs, 0));
-                finished = gain + dual - last_dual <= least * (done - last_check) + totals.slack ||
-                           outcome->energy - outcome->bound <=
-                               (network->work > CHEAP_WORK ? GAP_IN_GAINS * least : 0);
-                last_dual = dual;
-            } else {
-                /* Max-product need not converge, so it also stops once its labels no longer improve. */
-                double least = least_gain(network, job, outcome->energy - trivial_bound);
-                idle_checks = gain > least * (done - last_check) ? 0 : idle_checks + 1;
-                /* Without a possible labelling there is no scale, and it is worth more patience. */
-                if (outcome->energy == INFINITY && done < DRAW_ITERATIONS) idle_checks = 0;
-                finished = change < 1e-6 || idle_checks >= (job->is_draw ? 2 : MAX_PRODUCT_PATIENCE);
-            }
-            finished |= is_forest || done >= job->iterations;
-            last_energy = outcome->energy, last_check = done, next_check = done + PM_MAX(4, done / 3);
+        int32_t stride = is_forest ? 1 : PM_MIN(PM_MAX(4, done / 3), job->iterations - done);
+        PM_TRY(run_iterations(own, done > 0, stride - 1, scratch, &change, run));
+        PM_TRY(pm_sweep_run(sweep, has_dual ? PM_PASS_CERTIFY : PM_PASS_FORWARD, 1, scratch, &totals, run));
+        done += stride;
+        if (job->wanted & PM_WANT_LABELS)
+            PM_TRY(improve_labels(own, scratch, labels, outcome, &have_labels, run));
+        double gain = outcome->energy < last_energy ? last_energy - outcome->energy : 0;
+        last_energy = outcome->energy;
+        if (has_dual) {
+            improve_bound(&totals, quantum, outcome);
+            if (is_forest && outcome->energy < INFINITY) outcome->bound = outcome->energy;
+            double dual = pm_sum_value(totals.bound);
+            double least = least_gain(network, job, PM_MAX(dual - network->least_pairs, 0));
+            double fair_gap = network->work > CHEAP_WORK ? GAP_IN_GAINS * least : 0;
+            /* The labels gain by fits and starts, long after moves or descent would finish them faster. */
+            finished = gain / 8 + dual - last_dual <= least * stride + totals.slack ||
+                       outcome->energy - outcome->bound <= fair_gap;
+            last_dual = dual;
+        } else {
+            /* Max-product need not converge, so it also stops once its labels no longer improve. */
+            bool hopeful = outcome->energy < INFINITY
+                               ? gain > least_gain(network, job, outcome->energy - trivial_bound) * stride
+                               : done < DRAW_ITERATIONS;
+            idle_checks = hopeful ? 0 : idle_checks + 1;
+            finished = change < 1e-6 || idle_checks >= (job->is_draw ? 2 : MAX_PRODUCT_PATIENCE);
         }
-        if (finished && !job->keep_messages) break;
-        /* The two backward passes before a check show how much the messages still move. */
-        sweep->previous = next_check - done <= 2 ? own->previous : NULL;
-        PM_TRY(pm_sweep_run(sweep, PM_PASS_BACKWARD, scratch, &totals, run));
-        change = totals.change;
+        finished |= is_forest || done >= job->iterations;
     }
+    if (job->keep_messages) PM_TRY(run_iterations(own, true, 0, scratch, &change, run));
     job->iterations = done;
 done:
     pm_arena_free(&arena);

@@ -21,6 +21,8 @@ typedef struct {
     int32_t *edge_of_slot;  /* an index into `ends` */
     int64_t *first_message; /* by bundle */
     uint8_t *bundle_sizes;
+    /* By segment: its first bundle, and the most bundles made while one of its own waited to be read. */
+    int64_t first_bundle[PM_MAX_SEGMENTS + 1], lifetimes[PM_MAX_SEGMENTS];
     int64_t n_ports, n_bundles, n_gathered, message_size, table_size;
 } builder;
 
@@ -50,13 +52,16 @@ static void next_grid_row(const builder *self, row_cursor *cursor, row *next)
         bool is_first = cursor->direction % 2;
         const int32_t *offset = model->offsets + 3 * d;
         int64_t step = ((int64_t)offset[0] * model->shape[1] + offset[1]) * model->shape[2] + offset[2];
-        for (int l = 0; l < PM_LANES; l++) {
-            int64_t i = variables[l], j = is_first ? i + step : i - step;
-            int64_t slot = d * model->n + (is_first ? i : j);
-            bool joined = i >= 0 && j >= 0 && j < model->n && leads(self, cursor, (int32_t)j) &&
-                          model->weights[slot] != 0;
-            next->links[l] = (pm_link){joined ? (int32_t)j : -1, (uint32_t)slot, is_first};
-            next->count += joined;
+        /* Pixels are swept in the order of their indices, except from an outer lane into another panel. */
+        bool expected = ((step > 0) == is_first) == cursor->later;
+        for (int l = 0; l < PM_LANES; l++) next->links[l].neighbour = -1;
+        for (int l = 0; l < PM_LANES; l += expected ? 1 : PM_LANES - 1) {
+            int64_t i = variables[l], j = is_first ? i + step : i - step,
+                    slot = d * model->n + (is_first ? i : j);
+            if (i < 0 || j < 0 || j >= model->n) continue;
+            if (l % (PM_LANES - 1) == 0 && !leads(self, cursor, (int32_t)j)) continue;
+            if (model->weights[slot] == 0) continue;
+            next->links[l] = (pm_link){(int32_t)j, (uint32_t)slot, is_first}, next->count++;
         }
     }
 }
@@ -174,19 +179,20 @@ static int step_of(const pm_layout *layout, int segment, int32_t block)
 }
 
 /* Notes what the edges to earlier blocks mean for threads, and how long their bundles stay in use. */
-static void note_dependencies(builder *self, int segment, int32_t block, const row *edges, int64_t *lifetimes)
+static void note_dependencies(builder *self, int segment, int32_t block, const row *edges)
 {
     pm_network *network = self->network;
     const pm_layout *layout = &network->layout;
     int32_t width = layout->width;
     for (int l = 0; l < width; l++) {
         if (edges->links[l].neighbour < 0) continue;
-        int32_t place = self->places[edges->links[l].neighbour];
-        int32_t bundle = self->edge_of_slot[edges->links[l].slot] / PM_LANES;
-        if (place >= layout->segment_start[segment] * width) {
-            lifetimes[segment] = PM_MAX(lifetimes[segment], self->n_bundles - bundle);
+        int32_t edge = self->edge_of_slot[edges->links[l].slot], bundle = width == 1 ? edge : edge / PM_LANES;
+        if (bundle >= self->first_bundle[segment]) {
+            self->lifetimes[segment] = PM_MAX(self->lifetimes[segment], self->n_bundles - bundle);
+            if (!network->ports[self->n_ports - 1].is_gathered) return;
             continue;
         }
+        int32_t place = self->places[edges->links[l].neighbour];
         if (width > 1) network->exact_place[bundle] = -1;
         int other = segment_of(layout, place / width, segment);
         int own_step = step_of(layout, segment, block), other_step = step_of(layout, other, place / width);
@@ -220,7 +226,7 @@ static int wire(builder *self, pm_run *run)
 {
     pm_network *network = self->network;
     const pm_layout *layout = &network->layout;
-    int64_t width = layout->width, lifetimes[PM_MAX_SEGMENTS] = {0}, first_bundle[PM_MAX_SEGMENTS + 1] = {0};
+    int64_t width = layout->width;
     self->n_ports = self->n_bundles = self->n_gathered = self->message_size = self->table_size = 0;
     for (int segment = 0; segment < layout->n_segments; segment++) {
         for (int32_t b = layout->segment_start[segment]; b < layout->segment_start[segment + 1]; b++) {
@@ -233,17 +239,18 @@ static int wire(builder *self, pm_run *run)
                      ++*(later ? &block->n_later : &block->n_earlier)) {
                     add_port(self, b, later, &edges);
                     for (int l = 0; l < width; l++) degrees[later][l] += edges.links[l].neighbour >= 0;
-                    if (!later && network->ports) note_dependencies(self, segment, b, &edges, lifetimes);
+                    if (!later && network->ports) note_dependencies(self, segment, b, &edges);
                 }
             }
             for (int l = 0; network->ports && l < width; l++)
                 network->shares[b * width + l] = share_of(self, degrees[1][l], degrees[0][l]);
             if (b % 64 == 63 && pm_poll(run) != PM_OK) return PM_STOPPED;
         }
-        first_bundle[segment + 1] = self->n_bundles;
+        self->first_bundle[segment + 1] = self->n_bundles;
     }
     for (int s = 0; network->ports && width > 1 && s < layout->n_segments; s++)
-        place_exact_messages(network, first_bundle[s], first_bundle[s + 1], lifetimes[s] + 1);
+        place_exact_messages(network, self->first_bundle[s], self->first_bundle[s + 1],
+                             self->lifetimes[s] + 1);
     return PM_OK;
 }
 

@@ -12,8 +12,7 @@ static int converge(pm_sweep *sweep, double *scratch, pm_beliefs *beliefs, pm_ru
     int status = PM_OK;
     pm_totals totals;
     for (beliefs->converged = false; !beliefs->converged && done < beliefs->iterations; done++) {
-        PM_TRY(pm_sweep_run(sweep, PM_PASS_FORWARD, scratch, &totals, run));
-        PM_TRY(pm_sweep_run(sweep, PM_PASS_BACKWARD, scratch, &totals, run));
+        PM_TRY(pm_sweep_run(sweep, PM_PASS_FORWARD, 2, scratch, &totals, run));
         beliefs->converged = layout->is_forest || totals.change <= tolerance;
         idle = totals.change < least_change ? 0 : idle + 1;
         least_change = PM_MIN(least_change, totals.change);
@@ -79,10 +78,10 @@ int pm_sum_product(const pm_model *model, pm_beliefs *beliefs, pm_run *run)
     PM_TRY(pm_arena_status(&arena));
 
     sweep.unary = model->unary;
-    PM_TRY(pm_sweep_run(&sweep, PM_PASS_LOAD, scratch, &totals, run));
+    PM_TRY(pm_sweep_run(&sweep, PM_PASS_LOAD, 1, scratch, &totals, run));
     PM_TRY(converge(&sweep, scratch, beliefs, run));
     sweep.beliefs = beliefs->probabilities;
-    PM_TRY(pm_sweep_run(&sweep, PM_PASS_FORWARD, scratch, &totals, run));
+    PM_TRY(pm_sweep_run(&sweep, PM_PASS_FORWARD, 1, scratch, &totals, run));
     if (beliefs->edge_probabilities) PM_TRY(edge_beliefs(&sweep, beliefs->edge_probabilities, run));
     PM_TRY(normalise(beliefs->probabilities, model->n, model->n_labels, run));
     beliefs->exact = network.layout.is_forest;

@@ -6,8 +6,9 @@
 typedef struct {
     const pm_sweep *sweep;
     double *scratch;
-    bool backward, threaded;
-    int64_t steps_done[PM_MAX_SEGMENTS];
+    int first_pass;
+    bool threaded;
+    int64_t steps_done[PM_MAX_SEGMENTS]; /* over all passes */
     pm_totals *totals;
 } job;
 
@@ -24,20 +25,21 @@ int pm_sweep_open(pm_sweep *sweep, const pm_network *network, pm_arena *arena)
     return pm_arena_status(arena);
 }
 
-static int sweep_blocks(const job *self, int32_t first, int32_t last, pm_totals *totals, pm_run *run)
+static int sweep_blocks(const job *self, const pm_sweep *sweep, int32_t first, int32_t last,
+                        pm_totals *totals, pm_run *run)
 {
-    const pm_sweep *sweep = self->sweep;
+    bool backward = sweep->pass >= PM_PASS_DECODE;
     const pm_network *network = sweep->network;
     bool exact = sweep->pass == PM_PASS_LOAD || sweep->pass == PM_PASS_CERTIFY;
     double *scratch = self->scratch + (self->threaded ? run->thread * pm_scratch_size(network) : 0);
     int32_t n_blocks = network->layout.n_blocks;
     int32_t piece = (int32_t)PM_CLIP(WORK_BETWEEN_POLLS / network->work * n_blocks, 1, n_blocks);
     while (first < last) {
-        int32_t count = PM_MIN(piece, last - first), start = self->backward ? last - count : first;
+        int32_t count = PM_MIN(piece, last - first), start = backward ? last - count : first;
         (network->layout.width == 1 ? PM_KERNEL(run, pm_sweep_narrow)
          : exact ? PM_KERNEL(run, pm_sweep_wide_exact)
                  : PM_KERNEL(run, pm_sweep_wide))(sweep, start, start + count, scratch, totals);
-        if (self->backward)
+        if (backward)
             last -= count;
         else
             first += count;
@@ -51,35 +53,41 @@ static int sweep_segment(void *argument, int64_t index, pm_run *run)
     job *self = argument;
     const pm_network *network = self->sweep->network;
     const pm_layout *layout = &network->layout;
-    int segment = (int)(self->backward ? layout->n_segments - 1 - index : index), status = PM_OK;
+    int64_t turn = index / layout->n_segments, place = index % layout->n_segments,
+            earlier_steps = turn * PM_STEPS;
+    bool backward = (self->first_pass >= PM_PASS_DECODE) != turn % 2;
+    pm_sweep sweep = *self->sweep;
+    sweep.pass = turn == 0 ? self->first_pass : backward ? PM_PASS_BACKWARD : PM_PASS_FORWARD;
+    int segment = (int)(backward ? layout->n_segments - 1 - place : place), status = PM_OK;
     int stride = self->threaded ? 1 : PM_STEPS;
     pm_totals totals = {.change = 0};
+    if (self->threaded) PM_TRY(pm_await(run, &self->steps_done[segment], earlier_steps));
     for (int done = 0; done < PM_STEPS; done += stride) {
-        int step = self->backward ? PM_STEPS - stride - done : done;
-        const uint8_t *needs = pm_needs(network, self->backward, segment, step);
+        int step = backward ? PM_STEPS - stride - done : done;
+        const uint8_t *needs = pm_needs(network, backward, segment, step);
         for (int other = 0; self->threaded && other < layout->n_segments; other++)
-            if (needs[other] && self->sweep->pass != PM_PASS_LOAD)
-                PM_TRY(pm_await(run, &self->steps_done[other], needs[other]));
-        PM_TRY(sweep_blocks(self, pm_step_start(layout, segment, step),
+            if (needs[other] && sweep.pass != PM_PASS_LOAD)
+                PM_TRY(pm_await(run, &self->steps_done[other], earlier_steps + needs[other]));
+        PM_TRY(sweep_blocks(self, &sweep, pm_step_start(layout, segment, step),
                             pm_step_start(layout, segment, step + stride), &totals, run));
-        if (self->threaded) pm_post(run, &self->steps_done[segment], done + 1);
+        self->totals[segment] = totals;
+        if (self->threaded) pm_post(run, &self->steps_done[segment], earlier_steps + done + 1);
     }
-    self->totals[segment] = totals;
 done:
     return status;
 }
 
 static void add_sum(pm_sum *sum, pm_sum part) { pm_sum_add(sum, part.high), pm_sum_add(sum, part.low); }
 
-int pm_sweep_run(pm_sweep *sweep, int pass, double *scratch, pm_totals *totals, pm_run *run)
+int pm_sweep_run(const pm_sweep *sweep, int pass, int n_passes, double *scratch, pm_totals *totals,
+                 pm_run *run)
 {
     int n_segments = sweep->network->layout.n_segments, status = PM_OK;
     pm_totals parts[PM_MAX_SEGMENTS];
-    job self = {sweep, scratch, pass >= PM_PASS_DECODE, pm_sweep_threads(sweep->network, run) > 1,
-                {0},   parts};
-    sweep->pass = pass;
-    if (self.threaded) PM_TRY(pm_parallel(run, n_segments, sweep_segment, &self));
-    for (int s = 0; !self.threaded && s < n_segments; s++) PM_TRY(sweep_segment(&self, s, run));
+    int n_threads = pm_sweep_threads(sweep->network, run), n_tasks = n_passes * n_segments;
+    job self = {sweep, scratch, pass, n_threads > 1, {0}, parts};
+    if (self.threaded) PM_TRY(pm_parallel_on(run, n_threads, n_tasks, sweep_segment, &self));
+    for (int s = 0; !self.threaded && s < n_tasks; s++) PM_TRY(sweep_segment(&self, s, run));
     *totals = (pm_totals){.change = 0};
     for (int s = 0; s < n_segments; s++) {
         if (parts[s].infeasible) PM_TRY(PM_INFEASIBLE);

@@ -20,7 +20,7 @@ typedef struct {
     double *exact_messages;
     uint16_t *chosen; /* by bundle and lane: the label of the later end */
 
-    int pass;
+    int pass; /* set by pm_sweep_run, in the copy that it gives a kernel */
     const double *unary;
     int32_t *labels;
     /* If set, a backward pass measures how far the messages are from these, keeps the share `damping` of
@@ -61,8 +61,11 @@ PM_DECLARE_KERNEL(bool, pm_softmin_rows, (double *costs, int64_t n_rows, int64_t
 /* Zero messages, in `arena`. */
 int pm_sweep_open(pm_sweep *sweep, const pm_network *network, pm_arena *arena);
 
-/* One pass on the run's threads. `scratch` has pm_scratch_size doubles for each of pm_sweep_threads. */
-int pm_sweep_run(pm_sweep *sweep, int pass, double *scratch, pm_totals *totals, pm_run *run);
+/* Does `pass`, and for a larger `n_passes` goes on in alternate directions, with one start of the run's
+ * threads. The totals are the last pass's. `scratch` has pm_scratch_size doubles for each of
+ * pm_sweep_threads. */
+int pm_sweep_run(const pm_sweep *sweep, int pass, int n_passes, double *scratch, pm_totals *totals,
+                 pm_run *run);
 
 PM_INLINE int pm_sweep_threads(const pm_network *network, const pm_run *run)
 {

@@ -5,6 +5,8 @@
 /* In checks of a pair: some seconds once, and much less for each draw. */
 #define REPAIR_BUDGET 2e9
 #define DRAW_REPAIR_BUDGET 2e7
+/* In nats per variable: a draw this close to its bound is not worth a second solver. */
+#define FAIR_GAP 2e-3
 
 static double energy_of(const pm_landscape *landscape, const int32_t *labels, const pm_run *run)
 {
@@ -78,6 +80,7 @@ static int solve_plan(const pm_plan *base, void *space, const double *unary, int
     int status;
     PM_TRY(first->solve(first, own->parts[0], unary, wanted, labels, outcome, run));
     if (!(wanted & PM_WANT_LABELS) || outcome->energy <= outcome->bound) goto done;
+    if (outcome->energy - outcome->bound <= FAIR_GAP * base->model->n) second = NULL;
     if (second)
         PM_TRY(second->solve(second, own->parts[1], unary, PM_WANT_LABELS, own->other, &ignored, run));
     PM_TRY(combine(&landscape, second ? own->other : NULL, DRAW_REPAIR_BUDGET, labels, run));

@@ -14,6 +14,7 @@ from perturbmap._core.base import Run
 from perturbmap._errors import NotApplicableError, TooLargeError
 from perturbmap._types import Labels
 from perturbmap.model import MRF
+from perturbmap.model.pairwise import Linear
 from perturbmap.solvers import exact, expansion, graphcut, qpbo, trws
 from perturbmap.solvers.base import WANT_BOUND, WANT_LABELS, Prepared, Solution, conclude
 
@@ -25,6 +26,9 @@ Answer = TypeVar("Answer")
 CELLS_AT_ONCE = 2**20
 CELLS_AS_LAST_RESORT = 2**27
 CELLS_PER_DRAW = 2**18
+# Likewise for a layered cut, which takes far longer than messages need to come within 0.1%.
+ARCS_AT_ONCE = 2**18
+ARCS_AS_LAST_RESORT = 2**22
 
 
 def _if_applicable(
@@ -32,13 +36,14 @@ def _if_applicable(
 ) -> Answer | None:
     try:
         return step(model, option, run)
-    except (NotApplicableError, TooLargeError, NotImplementedError):
+    except (NotApplicableError, TooLargeError):
         return None
 
 
-def _suits_a_cut(model: MRF) -> bool:
-    """A likely forest with many labels is solved by one sweep of messages, long before a layered cut is."""
-    return model.n_labels <= 2 or model.n_edges >= model.n_variables
+def _layered_arcs(model: MRF) -> int:
+    """The size of a cut with a layer for each label. Two labels need no layers."""
+    steps = model.n_labels - 1
+    return 0 if steps <= 1 else model.n_edges * steps * (1 if isinstance(model.pairwise, Linear) else steps)
 
 
 def _searched(model: MRF, found: Solution, bound: float, run: Run) -> Solution:
@@ -63,7 +68,8 @@ def _approximate(model: MRF, dual: Solution, run: Run) -> Solution:
 
 
 def solve(model: MRF, init: Labels | None, run: Run) -> Solution:
-    if _suits_a_cut(model) and (cut := _if_applicable(graphcut.solve, model, init, run)):
+    arcs = _layered_arcs(model)
+    if arcs <= ARCS_AT_ONCE and (cut := _if_applicable(graphcut.solve, model, init, run)):
         return cut
     if exact.is_cheap(model, CELLS_AT_ONCE):
         return exact.solve(model, init, run)
@@ -71,7 +77,9 @@ def solve(model: MRF, init: Labels | None, run: Run) -> Solution:
     dual = roof or trws.solve(model, init, run)
     if dual.optimal:
         return dual
-    if not _suits_a_cut(model) and (cut := _if_applicable(graphcut.solve, model, init, run)):
+    if ARCS_AT_ONCE < arcs <= ARCS_AS_LAST_RESORT and (
+        cut := _if_applicable(graphcut.solve, model, init, run)
+    ):
         return cut
     if exact.is_cheap(model, CELLS_AS_LAST_RESORT):
         return exact.solve(model, init, run)
@@ -79,14 +87,14 @@ def solve(model: MRF, init: Labels | None, run: Run) -> Solution:
 
 
 def prepare(model: MRF, wanted: int, run: Run) -> Prepared:
-    if _suits_a_cut(model) and (cut := _if_applicable(graphcut.prepare, model, wanted, run)):
+    if _layered_arcs(model) <= ARCS_AT_ONCE and (cut := _if_applicable(graphcut.prepare, model, wanted, run)):
         return cut
     if exact.is_cheap(model, CELLS_PER_DRAW):
         return exact.prepare(model, wanted, run)
     moves = dual = None
     if model.n_labels == 2:
         dual = _if_applicable(qpbo.prepare, model, wanted, run)
-    elif wanted & WANT_LABELS and _suits_a_cut(model):
+    elif wanted & WANT_LABELS and model.n_edges >= model.n_variables:  # messages solve a forest outright
         moves = _if_applicable(expansion.prepare, model, WANT_LABELS, run)
     if not dual and (wanted & WANT_BOUND or not moves):
         dual = trws.prepare(model, wanted, run)

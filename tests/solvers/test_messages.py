@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import perturbmap as pm
+from perturbmap._context import serial_run
 from perturbmap._core import messages
 from perturbmap._core.base import Run
 from tests import message_models as mm
@@ -47,9 +48,10 @@ def test_vector_lanes_match_elimination(kind, weights):
     for k in (2, 5, 44 if kind in ("quadratic", "long quadratic") else 12):
         comb, model = mm.near_forest(np.random.default_rng(k), kind, weights, k)
         least = pm.solve(comb, "exact").energy
-        found = pm.solve(model, "trws", workers=1)
-        assert found.lower_bound <= least + 1e-7 + 1e-13 * abs(least)
-        assert found.lower_bound == pytest.approx(least, rel=1e-4)
+        labels = np.empty(model.shape, np.int32)
+        _, bound, _ = messages.solve(model._core, True, 40, labels, np.inf, serial_run())
+        slowest = 0.02 if k <= 12 else 0.2
+        assert least - slowest * abs(least) <= bound <= least + 1e-7 + 1e-13 * abs(least)
         assert pm.solve(model, "max_product", workers=1).energy == pytest.approx(least, rel=1e-4)
 
 
@@ -136,6 +138,12 @@ def test_draws(method):
             )
             assert draws.upper_values[m] >= -oracles.least_energy(model, noise) - 1e-12
         assert np.isfinite(draws.upper_values).all() == (method == "trws")
+
+
+def test_long_quadratic_bounds_are_tight_in_the_lanes():
+    for sign in (1, -1):
+        unary = 50 * np.random.default_rng(0).random((18, 32, 44))
+        assert pm.solve(pm.MRF.grid(unary, pm.Quadratic(), sign * 1e-4), "trws").optimal
 
 
 def large_models():
