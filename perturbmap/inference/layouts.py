@@ -64,6 +64,8 @@ def _grid_families(model: MRF, grid: Grid) -> list[Family]:
     axes = [axis for axis in np.argsort(grid.shape, kind="stable") if grid.shape[axis] > 1] or [0]
     *across, along = np.indices(grid.shape).reshape(len(grid.shape), -1)[axes]
     families: list[Family] = [partial(_strips, across, along, model.n_labels)] if across else []
+    if len(across) == 1:
+        families.append(partial(_strips, [along], across[0], model.n_labels))
     if not across or np.abs(grid.offsets).max(initial=0) > 1:
         families.append(partial(_sweep, np.lexsort((*across, along))))
     return families

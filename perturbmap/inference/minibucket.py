@@ -13,6 +13,7 @@ from perturbmap._types import Floats, Labels
 from perturbmap.inference.layouts import Family, families
 from perturbmap.inference.weights import log_mean
 from perturbmap.model import MRF
+from perturbmap.model.topology import Grid
 
 ENTRIES_PER_EFFORT = 2**26
 ENTRIES_PER_VARIABLE = 200  # on large models, where this gives more
@@ -109,7 +110,7 @@ def fit(model: MRF, context: Context) -> Envelope:
     too_large_to_try = (
         TRIAL_SHARE * budget < 4 * model.n_edges * model.n_labels**2 and model.unary.size > 2**14
     )
-    finalists, trial_budget = candidates[:2], TRIAL_SHARE * budget
+    finalists = candidates[: 1 if isinstance(model.topology, Grid) else 2]
     with context.run(len(finalists) if too_large_to_try else len(candidates) + 1, "layout") as run:
 
         def attempt(family: Family, entries: float) -> Envelope:
@@ -119,7 +120,7 @@ def fit(model: MRF, context: Context) -> Envelope:
 
         if too_large_to_try:
             return min((attempt(family, budget / len(finalists)) for family in finalists), key=_BOUND)
-        trials = ((attempt(family, trial_budget), family) for family in candidates)
+        trials = ((attempt(family, TRIAL_SHARE * budget), family) for family in candidates)
         trial, family = min(trials, key=lambda pair: pair[0].bound)
         if not trial.buckets.n_splits or trial.bound - log_mean(trial.draw(BATCH, context)) < CLOSE_ENOUGH:
             return trial
