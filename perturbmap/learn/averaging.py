@@ -10,8 +10,8 @@ from perturbmap._core.base import Run
 from perturbmap._types import Floats
 from perturbmap.learn.results import Estimate
 
-# Gives the objective, or None if there is none, and a noisy gradient.
-Gradient: TypeAlias = Callable[[Floats], tuple[float | None, Floats]]
+# Gives the objective, or NaN if there is none, and a noisy gradient.
+Gradient: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 
 _MOST_ROUNDS = 4
 _MOST_STRETCH = 30.0
@@ -94,7 +94,7 @@ def average(
             trend = 0 * raw if before is None else raw - before[1]
             step, gradient = gain.step(theta, raw + lead * trend)
             gradient = gradient - lead * trend
-            history.append(float(np.sum(units.whiten(gradient) ** 2)) if value is None else value)
+            history.append(float(np.sum(units.whiten(gradient) ** 2)) if math.isnan(value) else value)
             if t >= n_steps:
                 total += theta
                 gradients.append(gradient)

@@ -112,7 +112,7 @@ def test_nce_noise_is_normalised_and_drawn_from_its_law():
 
 def test_perturb_gradient_under_fixed_noise(family):
     def objective(theta):
-        return stochastic.perturb_gradient(family, "exact", Context(rng=0, workers=1))(theta)
+        return stochastic.Maximisers(family, family.batches[0], Context(rng=0, workers=1), "exact")(theta)
 
     theta, direction = some_theta(family), np.random.default_rng(2).normal(size=family.size)
     numeric = (objective(theta + 1e-6 * direction)[0] - objective(theta - 1e-6 * direction)[0]) / 2e-6

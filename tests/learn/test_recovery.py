@@ -167,8 +167,9 @@ def test_perturb_stays_within_its_solver():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_seed_gives_one_result_for_any_workers(method):
-    terms = grid_terms((2, 3))
-    labels = with_voids(exact_samples(terms, np.abs(THETA), 300), 0.1)
+    terms = [grid_terms(shape, 2, 1) for shape in [(2, 3), (2048,), (2, 1030)]]
+    made = [Combination(own).model(np.abs(THETA)) for own in terms]
+    labels = [with_voids(pm.sample(model, 1, "exact", rng=0).labels[0], 0.01) for model in made]
     with ThreadPoolExecutor(2) as pool:
         fits = [fit_weights(terms, labels, method, rng=5, effort=0.1, workers=w) for w in (1, 3, pool)]
     assert all(np.array_equal(fit.theta, fits[0].theta) for fit in fits)
