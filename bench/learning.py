@@ -13,8 +13,10 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 import perturbmap as pm
-from bench.quality import GRABCUT, grabcut_images
+from bench.quality import GRABCUT, grabcut_case
 from bench.timing import best_time, print_header, print_row, print_summary
+from perturbmap.io.images import read_image
+from perturbmap.io.scribbles import interpret_scribbles
 from perturbmap.learn.combine import Combination
 from tests.learn.problems import METHODS, grid_terms
 from tests.models import SHARED_DATA, glass
@@ -29,13 +31,18 @@ def timed(call):
 
 
 def methods() -> None:
-    print_header("model", "method", *(f"error, {size} samples" for size in SIZES), f"seconds, {SIZES[-1]} samples")
+    print_header(
+        "model", "method", *(f"error, {size} samples" for size in SIZES), f"seconds, {SIZES[-1]} samples"
+    )
     for n_labels in (2, 3):
         terms = grid_terms((3, 4), n_labels)
         labels = pm.sample(Combination(terms).model(THETA), SIZES[-1], "exact", rng=0).labels
         pm.learn.fit_weights(terms, labels)  # imports SciPy
         for method in METHODS:
-            runs = [timed(partial(pm.learn.fit_weights, terms, labels[:n], method, rng=0, workers=1)) for n in SIZES]
+            runs = [
+                timed(partial(pm.learn.fit_weights, terms, labels[:n], method, rng=0, workers=1))
+                for n in SIZES
+            ]
             errors = (float(np.abs(fit.theta - THETA).max()) for fit, _ in runs)
             print_row(f"3x4, {n_labels} labels", method, *errors, runs[-1][1])
     precision = 1.5 * np.eye(12) - 0.6 * (np.eye(12, k=1) + np.eye(12, k=-1))
@@ -51,8 +58,15 @@ def noisy_blobs(side: int, seed: int) -> tuple[list[pm.MRF], np.ndarray]:
     rng = np.random.default_rng(seed)
     truth = gaussian_filter(rng.normal(size=(side, side)), 6) > 0
     image = truth + rng.normal(0, 0.7, truth.shape)
-    data, contrast = np.stack([image**2, (image - 1) ** 2], -1), pm.contrast_weights(gaussian_filter(image, 1))
-    return [pm.MRF.grid(data, weights=0), pm.MRF.grid(0 * data), pm.MRF.grid(0 * data, weights=contrast)], truth
+    data, contrast = (
+        np.stack([image**2, (image - 1) ** 2], -1),
+        pm.contrast_weights(gaussian_filter(image, 1)),
+    )
+    return [
+        pm.MRF.grid(data, weights=0),
+        pm.MRF.grid(0 * data),
+        pm.MRF.grid(0 * data, weights=contrast),
+    ], truth
 
 
 def fit_images(side: int, method: str) -> tuple[float, float, float]:
@@ -62,7 +76,9 @@ def fit_images(side: int, method: str) -> tuple[float, float, float]:
     pm.learn.fit_weights(*noisy_blobs(32, 0), l2=1)  # imports SciPy
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     fit, seconds = timed(partial(pm.learn.fit_weights, terms, labels, method, rng=0, workers=1))
-    peak = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * (1 if sys.platform == "darwin" else 1024)
+    peak = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * (
+        1 if sys.platform == "darwin" else 1024
+    )
     return seconds, peak / (10 * side**2), float(np.mean(pm.solve(fit.model(new_terms)).labels != truth))
 
 
@@ -109,8 +125,10 @@ def grabcut() -> None:
         return
     terms, labels, scored = [], [], []
     for name in GRABCUT:
-        pixels, marks, truth = grabcut_images(name)
-        terms.append(pm.vision.segmentation_terms(pixels, marks))
+        folder, truth = SHARED_DATA / "vision/grabcut", grabcut_case(name)[1]
+        photograph = read_image(folder / name)
+        marks = interpret_scribbles(read_image(folder / f"{name.split('.')[0]}-lasso.png"), photograph).marks
+        terms.append(pm.vision.segmentation_terms(photograph.pixels, marks))
         labels.append(np.where(marks > 0, marks.astype(int) - 1, np.nan_to_num(truth, nan=-1)))
         scored.append(~np.isnan(truth))
     tried, rows = ("auto", "perturb", "pseudolikelihood"), []
@@ -118,7 +136,9 @@ def grabcut() -> None:
     for held, name in enumerate(GRABCUT):
         rest = terms[:held] + terms[held + 1 :], labels[:held] + labels[held + 1 :]
         thetas = [pm.learn.fit_weights(*rest, method, effort=0.5, rng=0).theta for method in tried]
-        models = [Combination(terms[held]).model(np.array(t)) for t in (pm.vision.SEGMENTATION_WEIGHTS, *thetas)]
+        models = [
+            Combination(terms[held]).model(np.array(t)) for t in (pm.vision.SEGMENTATION_WEIGHTS, *thetas)
+        ]
         rows.append([100 * np.mean((pm.solve(m).labels != labels[held])[scored[held]]) for m in models])
         print_row(name, *rows[-1], np.round(thetas[1], 2))
     print_row("mean", *np.mean(rows, axis=0), "")

@@ -76,7 +76,7 @@ int pm_cases_build(pm_cases *cases, const pm_model *graph, const int32_t *labels
     int status;
     gathering job = {cases, n_examples, (int32_t)pm_ceil_div(WORK_PER_TASK / 8, n_examples), strict, NULL};
     int64_t n_tasks = pm_ceil_div(graph->n, job.step);
-    cases->graph = graph, cases->labels = labels;
+    cases->graph = graph, cases->labels = labels, cases->lowest = strict - 1;
     cases->start = PM_NEW(&cases->arena, int64_t, (int64_t)graph->n + 1);
     job.seen = PM_NEW(&scratch, int32_t, pm_team_size(run, n_tasks) * most_patterns(n_examples));
     PM_TRY(pm_arena_status(&scratch));
@@ -90,6 +90,44 @@ int pm_cases_build(pm_cases *cases, const pm_model *graph, const int32_t *labels
 done:
     pm_arena_free(&scratch);
     return status;
+}
+
+enum { VARIABLES_PER_TASK = 4 };
+
+static int encode(void *argument, int64_t index, pm_run *run)
+{
+    const pm_cases *cases = argument;
+    for (int64_t i = index * VARIABLES_PER_TASK;
+         i < PM_MIN((index + 1) * VARIABLES_PER_TASK, cases->graph->n); i++) {
+        pm_grouping groups = pm_grouping_of(cases, i);
+        const pm_link *links = cases->adjacency.links + cases->adjacency.start[i];
+        uint8_t *codes = cases->codes + cases->code_start[i];
+        for (int64_t c = cases->start[i]; c < cases->start[i + 1] && groups.size > 1; c++) {
+            const int32_t *labels = cases->labels + (int64_t)cases->cases[c].example * cases->graph->n;
+            for (int64_t first = 0; first < groups.degree; first += groups.size) {
+                int32_t code = 0;
+                for (int64_t j = PM_MIN(first + groups.size, groups.degree); j-- > first;)
+                    code = code * groups.radix + labels[links[j].neighbour] - cases->lowest;
+                *codes++ = (uint8_t)code;
+            }
+        }
+    }
+    return pm_poll(run);
+}
+
+int pm_cases_encode(pm_cases *cases, pm_run *run)
+{
+    int32_t n = cases->graph->n;
+    int64_t *start = cases->code_start = PM_NEW(&cases->arena, int64_t, (int64_t)n + 1);
+    if (!start) return PM_NO_MEMORY;
+    for (int32_t i = 0; i < n; i++) {
+        pm_grouping groups = pm_grouping_of(cases, i);
+        start[i + 1] =
+            start[i] + (groups.size > 1) * groups.n_groups * (cases->start[i + 1] - cases->start[i]);
+    }
+    cases->codes = PM_NEW(&cases->arena, uint8_t, start[n]);
+    if (!cases->codes) return PM_NO_MEMORY;
+    return start[n] ? pm_parallel(run, pm_ceil_div(n, VARIABLES_PER_TASK), encode, cases) : PM_OK;
 }
 
 typedef struct {

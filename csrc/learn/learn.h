@@ -21,6 +21,9 @@ typedef struct {
     int64_t *start; /* n + 1: the cases of each variable */
     pm_case *cases;
     int64_t count;
+    int32_t lowest;      /* label that a neighbour can have: -1, or 0 if strict */
+    int64_t *code_start; /* n + 1, and the codes, after pm_cases_encode */
+    uint8_t *codes;
     pm_arena arena;
 } pm_cases;
 
@@ -28,6 +31,27 @@ typedef struct {
  * and free the arena whatever the status. */
 int pm_cases_build(pm_cases *cases, const pm_model *graph, const int32_t *labels, int32_t n_examples,
                    bool strict, pm_run *run);
+
+/* A variable with many cases reads its neighbours in groups: their labels are the digits of one code,
+ * the first neighbour's being the lowest, and one look-up gives all their costs. */
+typedef struct {
+    int32_t radix, size, n_codes; /* size: neighbours to a group */
+    int64_t degree, n_groups;
+} pm_grouping;
+
+PM_INLINE pm_grouping pm_grouping_of(const pm_cases *cases, int64_t i)
+{
+    int32_t radix = cases->graph->n_labels - cases->lowest;
+    pm_grouping groups = {radix, 1, radix, cases->adjacency.start[i + 1] - cases->adjacency.start[i], 0};
+    int64_t most_codes = PM_MIN(256, (cases->start[i + 1] - cases->start[i]) / 16);
+    while (groups.size < groups.degree && (int64_t)groups.n_codes * radix <= most_codes)
+        groups.size++, groups.n_codes *= radix;
+    groups.n_groups = pm_ceil_div(groups.degree, groups.size);
+    return groups;
+}
+
+/* Stores the codes of groups of two or more, case by case. pm_free_loss needs them. */
+int pm_cases_encode(pm_cases *cases, pm_run *run);
 
 /* A design holds blocks of PM_CASE_BLOCK cases, the cases varying fastest. A block has a row of
  * repeats; a row per other label, 0 if allowed and +inf if not; and for each term a row per other

@@ -123,12 +123,12 @@ done:
     return status;
 }
 
-/* One variable's costs: a row of `stride` for its unary, then one for each link and neighbour's label. */
+/* One variable's costs: a row of `stride` for its unary, then one for each group and code. */
 typedef struct {
     double *costs, *slopes;
     double *own;     /* B x stride: each case's cost of each label, then the loss's derivative by it */
     double *changes; /* (K - 1) x B */
-    int32_t *rows;   /* B x (degree + 1): the rows that each case uses */
+    int32_t *rows;   /* B x n_groups: the rows that each case uses beside the first */
     int64_t stride;
 } neighbourhood;
 
@@ -139,105 +139,133 @@ PM_INLINE int64_t table_entry(pm_link link, int64_t n_labels, int64_t own, int64
            (link.is_first ? own * n_labels + other : other * n_labels + own);
 }
 
-static double free_block(const pm_free_costs *free, const neighbourhood *self, const pm_case *cases,
-                         int count)
+static void find_rows(const pm_cases *cases, pm_grouping groups, int64_t first, int count,
+                      int32_t *restrict rows)
 {
-    const pm_model *graph = free->cases->graph;
-    const pm_adjacency *adjacency = &free->cases->adjacency;
-    int32_t i = cases->variable, n_labels = graph->n_labels, own[B];
-    const pm_link *links = adjacency->links + adjacency->start[i];
-    int64_t n_rows = adjacency->start[i + 1] - adjacency->start[i] + 1, stride = self->stride;
+    int32_t i = cases->cases[first].variable;
+    const pm_link *links = cases->adjacency.links + cases->adjacency.start[i];
+    for (int64_t c = first; c < first + count; c++, rows += groups.n_groups) {
+        if (groups.size > 1) {
+            const uint8_t *codes =
+                cases->codes + cases->code_start[i] + (c - cases->start[i]) * groups.n_groups;
+            for (int32_t g = 0; g < groups.n_groups; g++) rows[g] = 1 + g * groups.n_codes + codes[g];
+            continue;
+        }
+        const int32_t *labels = cases->labels + (int64_t)cases->cases[c].example * cases->graph->n;
+        for (int32_t g = 0; g < groups.n_groups; g++)
+            rows[g] = 1 + g * groups.n_codes + labels[links[g].neighbour] - cases->lowest;
+    }
+}
+
+/* `n_labels` is a constant where it is 2, which removes the inner loops. */
+PM_INLINE double free_block(const pm_free_costs *job, neighbourhood self, int64_t n_labels, int64_t n_groups,
+                            const pm_case *cases, int count)
+{
+    int64_t stride = pm_round_up(n_labels, QUAD);
+    int32_t own[B];
     double repeats[B] = {0};
     for (int s = 0; s < count; s++) {
-        const int32_t *labels = free->cases->labels + (int64_t)cases[s].example * graph->n;
-        int32_t *restrict rows = self->rows + s * n_rows;
-        double *restrict costs = self->own + s * stride;
-        own[s] = labels[i], repeats[s] = cases[s].repeats;
-        rows[0] = 0;
-        /* Each link's first row stands for a void, and stays zero. */
-        for (int32_t j = 1; j < n_rows; j++)
-            rows[j] = 2 + (j - 1) * (n_labels + 1) + labels[links[j - 1].neighbour];
+        double *restrict costs = self.own + s * stride;
+        own[s] = job->cases->labels[(int64_t)cases[s].example * job->cases->graph->n + cases->variable];
+        repeats[s] = cases[s].repeats;
         for (int64_t k = 0; k < stride; k += QUAD) {
-            double even[QUAD] = {0}, odd[QUAD] = {0};
-            int64_t j = 0;
-            for (; j + 1 < n_rows; j += 2) {
-                const double *a = self->costs + rows[j] * stride + k,
-                             *b = self->costs + rows[j + 1] * stride + k;
-                for (int l = 0; l < QUAD; l++) even[l] += a[l], odd[l] += b[l];
+            double sums[QUAD];
+            for (int l = 0; l < QUAD; l++) sums[l] = self.costs[k + l];
+            for (int64_t g = 0; g < n_groups; g++) {
+                const double *row = self.costs + self.rows[s * n_groups + g] * stride + k;
+                for (int l = 0; l < QUAD; l++) sums[l] += row[l];
             }
-            if (j < n_rows)
-                for (int l = 0; l < QUAD; l++) even[l] += self->costs[rows[j] * stride + k + l];
-            for (int l = 0; l < QUAD; l++) costs[k + l] = even[l] + odd[l];
+            for (int l = 0; l < QUAD; l++) costs[k + l] = sums[l];
         }
         for (int64_t a = 0; a < n_labels - 1; a++)
-            self->changes[a * B + s] = costs[a + (a >= own[s])] - costs[own[s]];
+            self.changes[a * B + s] = costs[a + (a >= own[s])] - costs[own[s]];
     }
-    double value =
-        block_loss(free->loss, self->changes, n_labels - 1, repeats, (int)pm_round_up(count, PM_LANES));
+    int width = (int)pm_round_up(count, PM_LANES);
+    double value = block_loss(job->loss, self.changes, (int32_t)n_labels - 1, repeats, width);
     for (int s = 0; s < count; s++) {
-        double *slopes = self->own + s * stride, total = 0;
+        double *slopes = self.own + s * stride, total = 0;
         for (int64_t a = 0; a < n_labels - 1; a++)
-            total += slopes[a + (a >= own[s])] = self->changes[a * B + s];
+            total += slopes[a + (a >= own[s])] = self.changes[a * B + s];
         slopes[own[s]] = -total;
     }
     for (int s = 0; s < count; s++)
         for (int64_t k = 0; k < stride; k += QUAD) {
             double slopes[QUAD];
-            memcpy(slopes, self->own + s * stride + k, sizeof slopes);
-            for (int64_t j = 0; j < n_rows; j++) {
-                double *row = self->slopes + self->rows[s * n_rows + j] * stride + k;
+            for (int l = 0; l < QUAD; l++) slopes[l] = self.own[s * stride + k + l];
+            for (int l = 0; l < QUAD; l++) self.slopes[k + l] += slopes[l];
+            for (int64_t g = 0; g < n_groups; g++) {
+                double *row = self.slopes + self.rows[s * n_groups + g] * stride + k;
                 for (int l = 0; l < QUAD; l++) row[l] += slopes[l];
             }
         }
     return value;
 }
 
-static int free_variable(const pm_free_costs *free, const neighbourhood *self, int32_t i, pm_run *run)
+/* Adds each link's costs to the rows of its group or, with `gather`, those rows' slopes to its table's. */
+PM_INLINE void visit_codes(const pm_free_costs *job, const neighbourhood *self, int32_t i, bool gather)
 {
-    const pm_cases *cases = free->cases;
-    const pm_link *links = cases->adjacency.links + cases->adjacency.start[i];
-    int64_t degree = cases->adjacency.start[i + 1] - cases->adjacency.start[i];
-    int64_t n_labels = cases->graph->n_labels, stride = self->stride;
-    memset(self->slopes, 0, (1 + degree * (n_labels + 1)) * stride * sizeof *self->slopes);
-    for (int64_t k = 0; k < n_labels; k++)
-        self->costs[k] = free->unary[i * n_labels + k] + cases->graph->unary[i * n_labels + k];
-    for (int64_t j = 0; j < degree; j++)
-        for (int64_t other = 0; other < n_labels; other++)
-            for (int64_t k = 0; k < n_labels; k++)
-                self->costs[(2 + j * (n_labels + 1) + other) * stride + k] =
-                    free->tables[table_entry(links[j], n_labels, k, other)];
+    const pm_cases *cases = job->cases;
+    pm_grouping groups = pm_grouping_of(cases, i);
+    int64_t n_labels = cases->graph->n_labels, half = cases->graph->n_slots * n_labels * n_labels;
+    for (int64_t j = 0, place = 1; j < groups.degree;
+         j++, place = j % groups.size ? place * groups.radix : 1) {
+        pm_link link = cases->adjacency.links[cases->adjacency.start[i] + j];
+        int64_t first_row = 1 + j / groups.size * groups.n_codes;
+        for (int64_t high = 0; high < groups.n_codes; high += place * groups.radix)
+            for (int64_t other = 0; other < n_labels; other++)
+                for (int64_t k = 0; k < n_labels; k++) {
+                    int64_t entry = table_entry(link, n_labels, k, other);
+                    int64_t at = (first_row + high + (other - cases->lowest) * place) * self->stride + k;
+                    for (int64_t low = 0; low < place; low++, at += self->stride)
+                        if (gather)
+                            job->table_slopes[link.is_first * half + entry] += self->slopes[at];
+                        else
+                            self->costs[at] += job->tables[entry];
+                }
+    }
+}
 
+static int free_variable(const pm_free_costs *job, const neighbourhood *self, int32_t i, pm_run *run)
+{
+    const pm_cases *cases = job->cases;
+    pm_grouping groups = pm_grouping_of(cases, i);
+    int64_t n_labels = cases->graph->n_labels, size = (1 + groups.n_groups * groups.n_codes) * self->stride;
+    memset(self->costs, 0, size * sizeof *self->costs);
+    memset(self->slopes, 0, size * sizeof *self->slopes);
+    for (int64_t k = 0; k < n_labels; k++)
+        self->costs[k] = job->unary[i * n_labels + k] + cases->graph->unary[i * n_labels + k];
+    visit_codes(job, self, i, false);
     pm_sum value = {0, 0};
     for (int64_t c = cases->start[i]; c < cases->start[i + 1]; c += B) {
-        pm_sum_add(&value, free_block(free, self, cases->cases + c, (int)PM_MIN(B, cases->start[i + 1] - c)));
+        int count = (int)PM_MIN(B, cases->start[i + 1] - c);
+        find_rows(cases, groups, c, count, self->rows);
+        pm_sum_add(&value, n_labels == 2
+                               ? free_block(job, *self, 2, groups.n_groups, cases->cases + c, count)
+                               : free_block(job, *self, n_labels, groups.n_groups, cases->cases + c, count));
         if (pm_poll(run) != PM_OK) return PM_STOPPED;
     }
-    free->values[i] = pm_sum_value(value);
-    memcpy(free->unary_slopes + i * n_labels, self->slopes, n_labels * sizeof *self->slopes);
-    for (int64_t j = 0; j < degree; j++) {
-        double *half = free->table_slopes + links[j].is_first * cases->graph->n_slots * n_labels * n_labels;
-        for (int64_t other = 0; other < n_labels; other++)
-            for (int64_t k = 0; k < n_labels; k++)
-                half[table_entry(links[j], n_labels, k, other)] =
-                    self->slopes[(2 + j * (n_labels + 1) + other) * stride + k];
-    }
+    job->values[i] = pm_sum_value(value);
+    memcpy(job->unary_slopes + i * n_labels, self->slopes, n_labels * sizeof *self->slopes);
+    visit_codes(job, self, i, true);
     return PM_OK;
 }
 
 int PM_ISA(pm_free_sums)(const pm_free_costs *costs, int32_t first, int32_t end, pm_run *run)
 {
-    const int64_t *start = costs->cases->adjacency.start;
-    int64_t degree = 0, n_labels = costs->cases->graph->n_labels, stride = pm_round_up(n_labels, QUAD);
-    for (int32_t i = first; i < end; i++) degree = PM_MAX(degree, start[i + 1] - start[i]);
-    int64_t n_rows = 1 + degree * (n_labels + 1);
+    int64_t n_groups = 0, n_rows = 0, n_labels = costs->cases->graph->n_labels;
+    for (int32_t i = first; i < end; i++) {
+        pm_grouping groups = pm_grouping_of(costs->cases, i);
+        n_groups = PM_MAX(n_groups, groups.n_groups);
+        n_rows = PM_MAX(n_rows, 1 + groups.n_groups * groups.n_codes);
+    }
     if (n_rows > INT32_MAX) return PM_TOO_LARGE;
     pm_arena arena = {0};
-    neighbourhood self = {.stride = stride};
-    self.costs = PM_NEW(&arena, double, n_rows *stride);
-    self.slopes = PM_NEW(&arena, double, n_rows *stride);
-    self.own = PM_NEW(&arena, double, B *stride);
+    neighbourhood self = {.stride = pm_round_up(n_labels, QUAD)};
+    self.costs = PM_NEW(&arena, double, n_rows *self.stride);
+    self.slopes = PM_NEW(&arena, double, n_rows *self.stride);
+    self.own = PM_NEW(&arena, double, B *self.stride);
     self.changes = PM_NEW(&arena, double, B *n_labels);
-    self.rows = PM_NEW(&arena, int32_t, B *(degree + 1));
+    self.rows = PM_NEW(&arena, int32_t, B *n_groups);
     int status = pm_arena_status(&arena);
     for (int32_t i = first; i < end && status == PM_OK; i++) status = free_variable(costs, &self, i, run);
     pm_arena_free(&arena);

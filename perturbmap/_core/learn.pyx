@@ -13,6 +13,7 @@ cdef extern from "learn/learn.h" nogil:
 
     ctypedef struct pm_cases:
         int64_t count
+        const void *codes
         pm_arena arena
 
     ctypedef struct pm_design:
@@ -34,6 +35,7 @@ cdef extern from "learn/learn.h" nogil:
     int64_t pm_design_block_size(const pm_design *design)
     int pm_cases_build(pm_cases *cases, const pm_model *graph, const int32_t *labels, int32_t n_examples,
                        cbool strict, pm_run *run)
+    int pm_cases_encode(pm_cases *cases, pm_run *run)
     int pm_design_fill(const pm_design *design, int64_t first, const pm_cases *cases, const pm_model **terms,
                        pm_run *run)
     int pm_design_loss(const pm_design *design, const double *theta, int loss, cbool curved, double *sums,
@@ -80,7 +82,7 @@ cdef class Cases:
     cdef object labels
     cdef int64_t n_voids
 
-    def __cinit__(self, Model graph not None, labels not None, bint strict, Run run not None):
+    def __cinit__(self, Model graph not None, labels not None, bint strict, bint encode, Run run not None):
         cdef int32_t n_examples = len(labels), i
         cdef const int32_t *rows = <const int32_t *>reading(labels, INT32, <int64_t>n_examples * graph.c.n)
         cdef int64_t s
@@ -94,6 +96,8 @@ cdef class Cases:
                         status = PM_BAD_INPUT
             if status == PM_OK:
                 status = pm_cases_build(&self.c, &graph.c, rows, n_examples, strict, &run.c)
+            if status == PM_OK and encode:
+                status = pm_cases_encode(&self.c, &run.c)
         run.check(status)
 
     def __dealloc__(self):
@@ -133,9 +137,10 @@ cdef class Cases:
         costs.values = <double *>writing(values, FLOAT64, graph.n)
         costs.unary_slopes = <double *>writing(unary_slopes, FLOAT64, n_unary)
         costs.table_slopes = <double *>writing(table_slopes, FLOAT64, 2 * n_pairs)
-        cdef int status
-        with nogil:
-            status = pm_free_loss(&costs, &run.c)
+        cdef int status = PM_BAD_INPUT
+        if self.c.codes:
+            with nogil:
+                status = pm_free_loss(&costs, &run.c)
         run.check(status)
 
 

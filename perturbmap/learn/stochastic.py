@@ -40,7 +40,9 @@ class _Source:
     """The samples of one batch. It has its own random numbers, so batches may run in any order."""
 
     def __init__(self, family: Family, batch: Batch, context: Context) -> None:
-        n_threads = context.n_threads // len(family.batches) if _is_pooled(family, context) else context.n_threads
+        n_threads = (
+            context.n_threads // len(family.batches) if _is_pooled(family, context) else context.n_threads
+        )
         self.context = Context(rng=context.generator(), workers=context.cluster or max(n_threads, 1))
         with self.context.run() as self.run:
             self.batch, self.whole = batch, batch.whole_total(self.run)
@@ -87,7 +89,9 @@ class Chains(_Source):
             whole = np.tile(self.data[~self.batch.is_partial], (self.n_guesses, 1))
             state = pack(_cycled(np.concatenate([filled, whole]), self.count))
         Sampler(model).sweep(state, np.ones(self.n_sweeps), self.context.key(), self.run)
-        return math.nan, self.gap(filled, unpack(state[:, :, : self.count], (model.n_variables,))[: self.count])
+        return math.nan, self.gap(
+            filled, unpack(state[:, :, : self.count], (model.n_variables,))[: self.count]
+        )
 
 
 class Maximisers(_Source):

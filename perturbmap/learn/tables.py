@@ -126,7 +126,7 @@ class Potentials(Family, Batch):
     def local(self, theta: Floats, loss: int, strict: bool, run: Run) -> tuple[float, Floats]:
         strict = strict or not self.has_voids
         if strict not in self._cases:
-            self._cases[strict] = core.Cases(self.graph._core, self.labels, strict, run)
+            self._cases[strict] = core.Cases(self.graph._core, self.labels, strict, True, run)
         unary, tables = self._costs(theta)
         values, nodes, edges = np.empty(len(unary)), np.empty(unary.shape), np.zeros((2, *tables.shape))
         self._cases[strict].free_loss(loss, unary, tables, values, nodes, edges, run)

@@ -214,7 +214,7 @@ class Terms(Family):
             if (strict, b) in self._kept:
                 yield from self._kept[strict, b]
                 continue
-            cases = core.Cases(batch.graph._core, batch.labels, strict, run)
+            cases = core.Cases(batch.graph._core, batch.labels, strict, False, run)
             n_blocks = -(-cases.count // core.CASE_BLOCK)
             block = (1 + (1 + self.size) * (batch.graph.n_labels - 1), core.CASE_BLOCK)
             block_bytes, pieces = 8 * math.prod(block), []

@@ -18,7 +18,7 @@ class Voids:
         self.labels, self.mask = labels, labels < 0
         self.rows, self.variables = np.nonzero(self.mask)
         check_size("the voids", len(self.rows), graph.n_labels)
-        self._cases, self._edges = Cases(graph._core, labels, True, serial_run()), graph.edges
+        self._cases, self._edges = Cases(graph._core, labels, True, False, serial_run()), graph.edges
         slots = np.flatnonzero(graph.topology.inside)
         joined = self.mask[:, self._edges].all(axis=2) & (graph.weights.ravel()[slots] != 0)
         rows, self._inner = np.nonzero(joined)

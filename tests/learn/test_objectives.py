@@ -76,6 +76,24 @@ def test_local_losses(family, loss):
         check_gradient(objectives.local_objective(family, loss, strict, RUN), theta)
 
 
+@pytest.mark.parametrize(("n_labels", "voids", "strict"), [(2, 0, True), (3, 0.02, True), (2, 0.1, False)])
+def test_a_dense_graph_with_many_samples(n_labels, voids, strict):
+    """Its variables read their neighbours in groups."""
+    labels = with_voids(np.random.default_rng(0).integers(0, n_labels, (1500, 12)), voids)
+    family = Potentials(labels, np.argwhere(np.tri(12, k=-1)), None, 0.0)
+    theta = some_theta(family)
+    model, direction = family.model(theta), np.random.default_rng(2).normal(size=family.size)
+    costs, seen = np.tile(model.unary, (len(labels), 1, 1)), labels[..., None] == np.arange(n_labels)
+    for (i, j), table in zip(model.edges, oracles.edge_tables(model), strict=True):
+        costs[:, i] += seen[:, j] @ table.T
+        costs[:, j] += seen[:, i] @ table
+    losses = (costs + logsumexp(-costs, axis=2, keepdims=True)) * seen
+    objective = objectives.local_objective(family, PSEUDOLIKELIHOOD, strict, RUN)
+    assert objective(theta)[0] == pytest.approx(losses[(labels.min(axis=1) >= 0) | (not strict)].sum())
+    numeric = (objective(theta + 1e-4 * direction)[0] - objective(theta - 1e-4 * direction)[0]) / 2e-4
+    assert objective(theta)[1] @ direction == pytest.approx(numeric, rel=1e-6)
+
+
 def test_likelihood(family):
     theta, expected = some_theta(family), 0.0
     for batch in family.examples:
