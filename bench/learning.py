@@ -30,28 +30,37 @@ def timed(call):
     return call(), time.perf_counter() - start
 
 
+def print_errors(name, method, fit_on, error_of, data_sets) -> None:
+    runs = [[timed(partial(fit_on, data[:size])) for data in data_sets] for size in SIZES]
+    errors = (np.mean([error_of(fit) for fit, _ in row]) for row in runs)
+    print_row(name, method, *errors, min(seconds for _, seconds in runs[-1]))
+
+
 def methods() -> None:
-    print_header(
-        "model", "method", *(f"error, {size} samples" for size in SIZES), f"seconds, {SIZES[-1]} samples"
-    )
+    """The error is the largest over the parameters, averaged over three data sets."""
+    print_header("model", "method", *(f"error, {size} samples" for size in SIZES), "seconds, one thread")
     for n_labels in (2, 3):
         terms = grid_terms((3, 4), n_labels)
-        labels = pm.sample(Combination(terms).model(THETA), SIZES[-1], "exact", rng=0).labels
-        pm.learn.fit_weights(terms, labels)  # imports SciPy
+        true = Combination(terms).model(THETA)
+        data_sets = [pm.sample(true, SIZES[-1], "exact", rng=seed).labels for seed in range(3)]
         for method in METHODS:
-            runs = [
-                timed(partial(pm.learn.fit_weights, terms, labels[:n], method, rng=0, workers=1))
-                for n in SIZES
-            ]
-            errors = (float(np.abs(fit.theta - THETA).max()) for fit, _ in runs)
-            print_row(f"3x4, {n_labels} labels", method, *errors, runs[-1][1])
+            fit_on = partial(pm.learn.fit_weights, terms, method=method, rng=0, workers=1)
+            print_errors(
+                f"3x4, {n_labels} labels", method, fit_on, lambda fit: abs(fit.theta - THETA).max(), data_sets
+            )
     precision = 1.5 * np.eye(12) - 0.6 * (np.eye(12, k=1) + np.eye(12, k=-1))
-    samples = np.random.default_rng(0).multivariate_normal(np.zeros(12), np.linalg.inv(precision), SIZES[-1])
+    data_sets = np.random.default_rng(0).multivariate_normal(
+        np.zeros(12), np.linalg.inv(precision), (3, SIZES[-1])
+    )
     for method in ("score_matching", "denoising_score_matching", "nce"):
         fit_on = partial(pm.learn.fit_gaussian, edges=np.c_[:11, 1:12], method=method, rng=0, workers=1)
-        runs = [timed(partial(fit_on, samples[:n])) for n in SIZES]
-        errors = (float(abs(fit.precision - precision).max()) for fit, _ in runs)
-        print_row("Gaussian chain of 12", method, *errors, runs[-1][1])
+        print_errors(
+            "Gaussian chain of 12",
+            method,
+            fit_on,
+            lambda fit: abs(fit.precision - precision).max(),
+            data_sets,
+        )
 
 
 def noisy_blobs(side: int, seed: int) -> tuple[list[pm.MRF], np.ndarray]:

@@ -104,7 +104,7 @@ def fit_weights(
         `nce`. `auto` is `likelihood` if that is cheap, else `pseudolikelihood`, or `sml` given voids.
     l2 : adds l2 / 2 * |theta|² to the objective summed over the data.
     solver : of `perturb`, as for `pm.solve`. Weights keep the signs that cuts need, if cuts are used.
-    n_sweeps : the Gibbs sweeps in each step of `cd` and `sml`; 1 by default.
+    n_sweeps : the Gibbs sweeps in each step of `cd` (1 by default) and `sml` (5).
     effort : scales the steps of `perturb`, `cd` and `sml`, and the noise of `nce`.
     """
     options = _options(method, solver, n_sweeps)

@@ -37,9 +37,11 @@ def classification(scores: Floats) -> Contrast:
     from scipy.optimize import brentq
     from scipy.special import expit
 
-    n_data = len(scores)
-    reach = np.abs(scores[np.isfinite(scores)]).max() + 50
-    shift = float(brentq(lambda z: expit(scores - z).sum() - n_data, -reach, reach, xtol=1e-13, maxiter=1000))
+    def surplus(z: float) -> float:
+        return math.log(expit(scores - z).sum() / len(scores) + 1e-300)
+
+    low, high = scores[scores > -math.inf].min() - 40, scores.max() + math.log(scores.shape[1]) + 1
+    shift = float(brentq(surplus, low, high, maxiter=1000))
     logits = scores - shift
     logits[:, 0] *= -1
     slopes = expit(logits)

@@ -10,7 +10,7 @@ from perturbmap._context import Context
 from perturbmap._core.base import Run
 from perturbmap._errors import NotApplicableError
 from perturbmap._types import Floats, Labels
-from perturbmap.inference.chains import LANES, Sampler, advance, pack, unpack
+from perturbmap.inference.chains import LANES, Sampler, State, advance, pack, unpack
 from perturbmap.learn.averaging import Gain, Gradient, average
 from perturbmap.learn.family import Batch, Family
 from perturbmap.learn.minimise import whitening
@@ -25,10 +25,6 @@ _CUT_SOLVERS = ("graphcut", "expansion", "swap")
 _LEAST_SITES = 2**13  # sampled in each step, so that little data does not mean noisy steps
 _STAGE_SITES = 2**23
 _POOLED_COSTS = 2**21  # Ctrl-C waits for the batches in a pool, so larger ones use the core's threads
-
-
-def _cycled(labels: Labels, count: int) -> Labels:
-    return labels[np.arange(count) % len(labels)]
 
 
 def _is_pooled(family: Family, context: Context) -> bool:
@@ -66,12 +62,18 @@ class Chains(_Source):
     ) -> None:
         super().__init__(family, batch, context)
         self.persistent, self.n_sweeps, self.data = persistent, n_sweeps, batch.completed(self.run)
-        if persistent:
-            self.state = pack(_cycled(self.context.generator().permutation(self.data), self.count))
-        else:
-            self.count = len(self.data) * self.repeats
+        self.generator = self.context.generator()
+        self.state = pack(self._some(self.data))
         self.guesses = np.tile(self.data[batch.labels < 0], (self.n_guesses, 1))
         self._fill_voids(batch.model(start), 20)
+
+    def _some(self, labels: Labels) -> Labels:
+        """`count` of the rows at random, each about equally often."""
+        return labels[self.generator.permutation(len(labels))[np.arange(self.count) % len(labels)]]
+
+    def _sweep(self, model: MRF, state: State) -> Labels:
+        Sampler(model).sweep(state, np.ones(self.n_sweeps), self.context.key(), self.run)
+        return unpack(state[:, :, : self.count], (model.n_variables,))[: self.count]
 
     def _fill_voids(self, model: MRF, n_sweeps: int) -> Labels:
         voids = self.batch.voids
@@ -84,14 +86,11 @@ class Chains(_Source):
         model = self.batch.model(theta)
         filled = self._fill_voids(model, self.n_sweeps)
         if self.persistent:
-            state = self.state
-        else:
-            whole = np.tile(self.data[~self.batch.is_partial], (self.n_guesses, 1))
-            state = pack(_cycled(np.concatenate([filled, whole]), self.count))
-        Sampler(model).sweep(state, np.ones(self.n_sweeps), self.context.key(), self.run)
-        return math.nan, self.gap(
-            filled, unpack(state[:, :, : self.count], (model.n_variables,))[: self.count]
-        )
+            return math.nan, self.gap(filled, self._sweep(model, self.state))
+        whole = np.tile(self.data[~self.batch.is_partial], (self.n_guesses, 1))
+        starts, total = self._some(np.concatenate([filled, whole])), self.batch.total
+        change = total(starts, self.run) - total(self._sweep(model, pack(starts)), self.run)
+        return math.nan, change * (len(self.data) / self.count)
 
 
 class Maximisers(_Source):
@@ -172,7 +171,7 @@ def cd(family: Family, context: Context, run: Run, n_sweeps: int = 1) -> Estimat
     return _fit_by_chains(family, False, n_sweeps, context, run)
 
 
-def sml(family: Family, context: Context, run: Run, n_sweeps: int = 1) -> Estimate:
+def sml(family: Family, context: Context, run: Run, n_sweeps: int = 5) -> Estimate:
     """Samples are Gibbs chains that persist from step to step (Younes 1989; Tieleman 2008)."""
     return _fit_by_chains(family, True, n_sweeps, context, run)
 
