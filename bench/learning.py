@@ -6,6 +6,7 @@ Name parts to run only those: `python -m bench.learning methods images peer grab
 import resource
 import sys
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
@@ -140,16 +141,16 @@ def grabcut() -> None:
         terms.append(pm.vision.segmentation_terms(photograph.pixels, marks))
         labels.append(np.where(marks > 0, marks.astype(int) - 1, np.nan_to_num(truth, nan=-1)))
         scored.append(~np.isnan(truth))
-    tried, rows = ("auto", "perturb", "pseudolikelihood"), []
-    print_header("held-out image, % of unknown pixels wrong", "default weights", *tried, "weights by perturb")
+    efforts, rows = {"perturb": 0.5, "auto": 1.0, "pseudolikelihood": 1.0}, []
+    print_header("held out; % of unknown pixels wrong", "default weights", *efforts, "did not converge")
     for held, name in enumerate(GRABCUT):
         rest = terms[:held] + terms[held + 1 :], labels[:held] + labels[held + 1 :]
-        thetas = [pm.learn.fit_weights(*rest, method, effort=0.5, rng=0).theta for method in tried]
-        models = [
-            Combination(terms[held]).model(np.array(t)) for t in (pm.vision.SEGMENTATION_WEIGHTS, *thetas)
-        ]
+        with warnings.catch_warnings(action="ignore", category=pm.learn.FitWarning):
+            fits = [pm.learn.fit_weights(*rest, method, effort=efforts[method], rng=0) for method in efforts]
+        default = Combination(terms[held]).model(np.array(pm.vision.SEGMENTATION_WEIGHTS))
+        models = [default, *(fit.model(terms[held]) for fit in fits)]
         rows.append([100 * np.mean((pm.solve(m).labels != labels[held])[scored[held]]) for m in models])
-        print_row(name, *rows[-1], np.round(thetas[1], 2))
+        print_row(name, *rows[-1], ", ".join(fit.method for fit in fits if not fit.converged))
     print_row("mean", *np.mean(rows, axis=0), "")
 
 

@@ -87,7 +87,7 @@ def average(
     Also gives the last gradients.
     """
     theta, history, before, units = start, [], None, Gain(gain.basis, None)
-    for _ in range(_MOST_ROUNDS):
+    for attempt in range(1, _MOST_ROUNDS + 1):
         total, gradients = np.zeros(len(theta)), []
         for t in range(2 * n_steps):
             value, raw = gradient_at(theta)
@@ -104,7 +104,7 @@ def average(
                 gain.scale /= math.sqrt(excess)
             theta = theta + step
             if before is not None:
-                rate = 0.04 + 0.4 * max(1 - t / n_steps, 0)
+                rate = 0.04 + 0.4 * max(1 - t / n_steps, 0) / attempt**2
                 gain.rescale(gradient, before[0], rate)
                 gain.reshape(trend, rate)
             before = gradient, raw

@@ -58,10 +58,9 @@ def _estimate(family: Family, method: str, options: dict[str, Any], context: Con
 def _verdict(family: Family, method: str, estimate: Estimate) -> tuple[Any, ...]:
     """The fields that all fits share."""
     faults = []
+    blind = family.has_voids and method in _BLIND_BESIDE_VOIDS
+    hint = " (this method learns nothing beside a void; 'sml' does)" if blind else ""
     if estimate.unfixed is not None:
-        hint = ""
-        if family.has_voids and method in _BLIND_BESIDE_VOIDS:
-            hint = " (this method learns nothing beside a void; 'sml' does)"
         faults.append(
             f"the data cannot fix {family.describe(estimate.unfixed)}, since other values fit equally "
             f"well{hint}; drop what is constant or redundant, or add data"
@@ -69,7 +68,7 @@ def _verdict(family: Family, method: str, estimate: Estimate) -> tuple[Any, ...]
     if estimate.escape is not None:
         faults.append(
             f"the data drives {family.describe(estimate.escape)} to infinity, since it holds no exception "
-            "to some rule of the model; add data, or set l2 > 0"
+            f"to some rule of the model{hint}; add data, or set l2 > 0"
         )
     elif estimate.failure is not None:
         faults.append(estimate.failure)

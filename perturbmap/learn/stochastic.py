@@ -94,7 +94,7 @@ class Chains(_Source):
 
 
 class Maximisers(_Source):
-    """The objective is E(x) + U, the mean perturbed maximum. Voids are maximised out under their own noise."""
+    """The objective is E(x) + U, the mean perturbed maximum. Voids are maximised out under new noise."""
 
     def __init__(self, family: Family, batch: Batch, context: Context, solver: str) -> None:
         super().__init__(family, batch, context)

@@ -262,4 +262,5 @@ class Terms(Family):
                  for column in self._columns()]  # fmt: skip
         shares = np.abs(directions) * np.where(sizes, sizes, 1)
         involved = (shares > 1e-2 * shares.max(axis=1, keepdims=True)).any(axis=0)
-        return " and ".join(f"theta[{k}]" for k in np.flatnonzero(involved))
+        names = [f"theta[{k}]" for k in np.flatnonzero(involved)]
+        return ", ".join([*names[:-2], " and ".join(names[-2:])])
