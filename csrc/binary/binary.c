@@ -11,7 +11,7 @@ static int set_up(pm_binary_plan_data *self, int64_t *bad_slot, pm_run *run)
     pm_arena *arena = &self->base.arena;
     int status;
     PM_TRY(pm_binary_terms_build(&self->terms, self->base.model, arena, bad_slot, run));
-    PM_TRY(pm_network_of_model(&self->network, self->base.model, arena));
+    PM_TRY(pm_binary_network(&self->network, &self->terms, self->base.model, arena));
     pm_capacities_init(&self->capacities, &self->network, self->terms.forward, self->terms.backward, arena);
     status = pm_arena_status(arena);
 done:
@@ -85,8 +85,7 @@ static int warm_up(pm_binary_plan_data *self, pm_cut *cut, pm_run *run)
     int status, first = self->network.edges ? 24 : 96;
     PM_TRY(pm_cut_load(cut, &problem, run));
     for (int sweeps = first; outcome.energy == INFINITY && sweeps < 16 * first; sweeps *= 4)
-        PM_TRY(pm_cut_attempt(cut, &problem, sweeps, self->network.edges ? 1 : 0.25, &violations, &outcome,
-                              run));
+        PM_TRY(pm_cut_attempt(cut, &problem, sweeps, 0.25, &violations, &outcome, run));
     if (outcome.energy == INFINITY) PM_TRY(pm_cut_diffuse(cut, &self->capacities, 12 * first, NULL, run));
     memcpy(self->flow, cut->flow, (size_t)self->network.n_flows * sizeof *cut->flow);
     memcpy(self->slope, cut->slope, (size_t)self->network.n * sizeof *cut->slope);
@@ -99,13 +98,17 @@ static int choose_sweeps(pm_binary_plan_data *self, pm_cut *cut, pm_run *run)
 {
     pm_cut_problem pilot = {&self->capacities, self->terms.costs,    &PM_PILOT_NOISE,
                             self->base.model,  .slope = self->slope, .start = self->flow};
+    /* The finish varies most on small grids, which can afford more pilot draws. */
+    int n_pilots = (int)PM_CLIP(PM_BLOCK / self->network.n, 1, 6), status = PM_OK;
     int64_t violations = 0;
-    int status;
-    for (self->sweeps = 6;; self->sweeps += 2 * self->sweeps / 3) {
+    for (self->sweeps = 6; pilot.draw < n_pilots;) {
         pm_outcome outcome;
         PM_TRY(pm_cut_load(cut, &pilot, run));
         PM_TRY(pm_cut_attempt(cut, &pilot, self->sweeps, 1.5, &violations, &outcome, run));
-        if (outcome.energy < INFINITY) break;
+        if (outcome.energy < INFINITY)
+            pilot.draw++;
+        else
+            self->sweeps += 2 * self->sweeps / 3;
     }
 done:
     return status;
@@ -124,15 +127,15 @@ int pm_binary_plan(const pm_model *model, pm_plan **plan, int64_t *bad_slot, pm_
     self->flow = PM_NEW(&self->base.arena, int16_t, self->network.n_flows);
     self->slope = PM_NEW(&self->base.arena, int16_t, model->n);
     PM_TRY(pm_arena_status(&self->base.arena));
-    /* Slopes must reach past most noise, 8 nats. Flows of up to 2^16 nats round away only 1e-11 a node. */
+    /* Slopes must reach past most noise, 8 nats. Flows of up to 2^23 nats round away only 1e-9 a node. */
     double unit = pm_choose_unit(&self->network, &self->capacities, self->terms.costs, 1.5);
-    unit = PM_CLIP(unit, 0x1p-12, 2.0);
+    unit = PM_CLIP(unit, 0x1p-12, 0x1p8);
     PM_TRY(pm_capacities_round(&self->capacities, &self->network, unit, run));
     PM_TRY(pm_cut_init(&cut, &self->network, &scratch));
     PM_TRY(warm_up(self, &cut, run));
-    if (model->edges || model->n <= SMALL_GRID) {
+    if (self->network.edges || model->n <= SMALL_GRID) {
         PM_TRY(pm_lanes_prepare(self, run));
-        self->base.draw = pm_draw_by_lanes, self->sweeps = self->lanes.sweeps / (model->edges ? 2 : 1);
+        self->base.draw = pm_draw_by_lanes, self->sweeps = self->lanes.sweeps / (self->network.edges ? 2 : 1);
     } else {
         PM_TRY(choose_sweeps(self, &cut, run));
     }

@@ -179,7 +179,9 @@ int PM_ISA(pm_lanes_pilot)(pm_binary_plan_data *plan, pm_run *run)
     batch self = {.plan = NULL};
     PM_TRY(open_batch(&self, plan));
     PM_TRY(load(&self, &PM_PILOT_NOISE, 0, n_noisy, run));
-    for (lanes->sweeps = 8;; lanes->sweeps += lanes->sweeps / 2) {
+    /* A large graph gets few draws to pay for its pilot, so that takes longer strides. */
+    for (lanes->sweeps = n_noisy > 1 ? 8 : 20;;
+         lanes->sweeps += n_noisy > 1 ? lanes->sweeps / 2 : 3 * lanes->sweeps / 2) {
         PM_TRY(diffuse(&self, lanes->sweeps, run));
 
         if (lanes->sweeps >= PM_MOST_SWEEPS / 16) break;

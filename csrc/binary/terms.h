@@ -16,6 +16,10 @@ typedef struct {
 int pm_binary_terms_build(pm_binary_terms *terms, const pm_model *model, pm_arena *arena, int64_t *bad_slot,
                           pm_run *run);
 
+/* The model's network. An edge list that is really a grid in raster order becomes bands, and then the
+ * capacities in `terms` are laid out anew. */
+int pm_binary_network(pm_network *network, pm_binary_terms *terms, const pm_model *model, pm_arena *arena);
+
 /* Takes the minima of a table's rows, and then of its columns, out of it and adds them to its ends'
  * costs. Nothing is added and subtracted again, so huge and infinite entries erase no small ones.
  * What remains of a submodular table is its two capacities, table[1] and table[2], and zeros. */

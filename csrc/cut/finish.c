@@ -10,7 +10,7 @@ typedef struct pm_search_node {
     int32_t parent_arc; /* leads to the parent; or ROOT or ORPHAN */
     int32_t parent;
     int32_t stamp, depth; /* the depth was right when the clock showed `stamp` */
-    int32_t first_arc, end_arc;
+    int32_t first_arc, end_arc, resume;
     int32_t next_active, next_orphan; /* the last active node is its own next */
     int32_t id;
     uint8_t tree;
@@ -76,6 +76,7 @@ PM_INLINE int32_t record(pm_finisher *self, int32_t id)
                                         .parent_arc = ROOT,
                                         .depth = 1,
                                         .first_arc = self->n_arcs,
+                                        .resume = self->n_arcs,
                                         .end_arc = (int32_t)end_arc,
                                         .id = id,
                                         .tree = (uint8_t)((excess > 0) * SOURCE + (excess < 0) * SINK)};
@@ -182,14 +183,16 @@ PM_INLINE void adopt(pm_finisher *self, int32_t v, int tree)
     node *nodes = self->nodes;
     const arc *arcs = self->arcs;
     int32_t best = ORPHAN, least = INT32_MAX, first = nodes[v].first_arc, end = nodes[v].end_arc;
-    self->work += end - first;
-    for (int32_t a = first; a < end && least > 1; a++) {
+    /* Going on from the last parent spares a hub from passing all its emptied neighbours each time. */
+    for (int32_t tried = 0, a = nodes[v].resume; tried < end - first && least > 1;
+         tried++, a = a + 1 < end ? a + 1 : first) {
+        self->work++;
         if (nodes[arcs[a].head].tree != tree || arcs[carrier(arcs, a, tree)].residual == 0) continue;
         int32_t depth = rooted_depth(self, arcs[a].head);
         if (depth && depth < least) best = a, least = depth;
     }
     if (best != ORPHAN) {
-        nodes[v].parent_arc = best, nodes[v].parent = arcs[best].head;
+        nodes[v].resume = nodes[v].parent_arc = best, nodes[v].parent = arcs[best].head;
         nodes[v].stamp = self->clock, nodes[v].depth = least + 1;
         return;
     }

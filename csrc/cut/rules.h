@@ -46,9 +46,12 @@ PM_INLINE int16_t rounded(float scaled)
     return (int16_t)pm_float_bits(scaled + 0x1.8p23f);
 }
 
+/* The scaled noise must be under 2^22. */
 PM_INLINE int16_t noisy_slope(int16_t slope, const float noise[2], float scale)
 {
-    return rounded(slope + (noise[0] - noise[1]) * scale);
+    int32_t sum = slope + ((int32_t)pm_float_bits((noise[0] - noise[1]) * scale + 0x1.8p23f) - 0x4b400000);
+    sum = PM_MIN(sum, 32767);
+    return (int16_t)PM_MAX(sum, -32767);
 }
 
 /* A node's part of the bound. Sets its excess. */

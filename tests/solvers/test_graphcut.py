@@ -77,6 +77,29 @@ def test_hard_constraints_match_pymaxflow_with_large_costs(kind, shape, layout):
     assert best.optimal
 
 
+@pytest.mark.parametrize("kind", ["potts", "tables"])
+def test_a_grid_given_as_a_shuffled_edge_list_with_repeats(kind):
+    rng = np.random.default_rng(0)
+    grid = random_binary(rng, kind, (30, 40), connectivity=8)
+    chosen = rng.integers(0, grid.n_edges, grid.n_edges)
+    edges, tables = grid.edges[chosen], np.array(edge_tables(grid))[chosen]
+    edges[::3], tables[::3] = edges[::3, ::-1], tables[::3].transpose(0, 2, 1)
+    costs = (tables,) if kind == "tables" else (pm.Potts(), tables[:, 0, 1])
+    model = pm.MRF(grid.unary.reshape(-1, 2), edges, *costs)
+    assert pm.solve(model, "graphcut").energy == pytest.approx(peer_energy(model), rel=1e-12)
+    draws = pm.perturb(model, 1, solver="graphcut", rng=0)
+    assert draws.values[0] == pytest.approx(-peer_energy(model, draws.noise(0)), rel=1e-12)
+
+
+def test_a_hub_with_very_many_neighbours():
+    unary = np.random.default_rng(0).normal(size=(300_000, 2))
+    spokes = np.stack([np.zeros(len(unary) - 1), np.arange(1, len(unary))], axis=1)
+    given_hub = [
+        unary[0, hub] + (unary[1:] + 3.0 * (np.arange(2) != hub)).min(axis=1).sum() for hub in (0, 1)
+    ]
+    assert pm.solve(pm.MRF(unary, spokes, weights=3), "graphcut").energy == pytest.approx(min(given_hub))
+
+
 def test_ties_go_to_the_fewest_ones():
     for seed in range(20):
         model = random_binary(np.random.default_rng(seed), "ties", (3, 4))
