@@ -2,8 +2,6 @@
 #include "moves/search.h"
 
 enum { CHUNK = 256, TILE = 16 };
-/* No inflow can then lift a slope that was clipped from below. */
-enum { MOST_INFLOW = 32766 };
 
 void PM_ISA(pm_move_costs)(pm_move_search *self, int64_t first, int64_t end)
 {
@@ -44,7 +42,7 @@ PM_INLINE void split_band(pm_move_search *self, int kind, int32_t d, int64_t fir
     const pm_move_setup *setup = self->setup;
     const pm_band *band = &setup->network.bands[d];
     int32_t n_labels = setup->model->n_labels, target = self->target;
-    int32_t any_pair = setup->move == PM_EXPANSION;
+    int32_t any_pair = pm_expanding(self);
     values of = {setup->table, band->flipped ? 1 : n_labels, band->flipped ? n_labels : 1, setup->cap,
                  setup->scale};
     first = PM_MAX(first, band->step);
@@ -54,7 +52,7 @@ PM_INLINE void split_band(pm_move_search *self, int kind, int32_t d, int64_t fir
     const float *weights = setup->weights + (band->slot + first);
     float *restrict head_slopes = self->slopes + first, tail_slopes[CHUNK];
     int16_t *restrict limits = self->rounded.ahead + at;
-    float both = value(kind, of, target, target), most = (float)(MOST_INFLOW / 2 / setup->network.n_bands);
+    float both = value(kind, of, target, target), most = (float)(PM_MOST_INFLOW / 2 / setup->network.n_bands);
     for (int64_t t = 0; t < count; t++) {
         int32_t a = tails[t], b = heads[t];
         float now = value(kind, of, a, b), weight = weights[t];
@@ -79,7 +77,9 @@ static void round_slopes(pm_move_search *self, int64_t first, int64_t end)
     for (int64_t i = first; i < end; i++) {
         float slope = slopes[i] - margin;
         slope = slope > -32767.0f ? slope : -32767.0f;
-        rounded[i] = (int16_t)(int32_t)((labels[i] != target) & (slope < 32767.0f) ? slope : 32767.0f);
+        slope = slope < 32767.0f ? slope : 32767.0f;
+        int32_t whole = (int32_t)slope, held = labels[i] == target ? 32767 : -32767;
+        rounded[i] = (int16_t)PM_MAX(whole, held);
     }
 }
 

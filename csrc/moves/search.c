@@ -3,25 +3,32 @@
 
 #define NEVER (INT64_MIN / 2)
 
+/* What a violation left by diffusion costs later, in sweeps of one edge: in a band, and in a list.
+ */
+enum { FIRST_SWEEPS = 12, ROUGH_PATIENCE = 40000, FULL_PATIENCE = 100000, LIST_PATIENCE = 2000 };
+
 static int search_init(pm_move_search *self, const pm_move_setup *setup, pm_arena *arena)
 {
     const pm_network *network = &setup->network;
-    int64_t n = network->n, n_labels = setup->model->n_labels, ring_size = 16;
-    while (ring_size < n / 4) ring_size *= 2;
+    int64_t n = network->n, n_labels = setup->model->n_labels, ring_size = 1;
+    int64_t few = n / (setup->wide ? 64 : 16) + 8;
+    while (ring_size < few) ring_size *= 2;
     *self = (pm_move_search){.setup = setup,
-                             .costs = PM_NEW(arena, float, n *n_labels),
+                             .costs = PM_NEW(arena, float, (n * n_labels)),
                              .paid = PM_NEW(arena, float, n),
-                             .flows = PM_NEW(arena, int16_t, network->n_flows *n_labels),
-                             .suspects = PM_NEW(arena, uint64_t, setup->n_words *n_labels),
+                             .flows = PM_NEW(arena, int16_t, (network->n_flows * n_labels)),
+                             .suspects = PM_NEW(arena, uint64_t, setup->n_words),
+                             .dormant = PM_NEW(arena, uint64_t, (setup->n_words * n_labels)),
                              .seen = PM_NEW(arena, int64_t, n_labels),
                              .changed = PM_NEW(arena, int32_t, ring_size),
                              .ring_size = ring_size,
+                             .few = few,
                              .forward = PM_NEW(arena, double, setup->model->n_slots),
                              .backward = PM_NEW(arena, double, setup->model->n_slots),
                              .slopes = PM_NEW(arena, float, n * setup->wide),
                              .found = PM_NEW(arena, int32_t, n),
                              .component = PM_NEW(arena, int32_t, n)};
-    int16_t *limits = PM_NEW(arena, int16_t, network->n_flows * setup->wide);
+    int16_t *limits = PM_NEW(arena, int16_t, network->n_flows);
     self->rounded = (pm_capacities){.unit = setup->unit, .ahead = limits, .back = limits};
     self->exact = (pm_capacities){.forward = self->forward,
                                   .backward = self->backward,
@@ -44,72 +51,151 @@ static void list_negative(pm_move_search *self)
     self->n_found = count;
 }
 
-/* Diffuses the target's flow over the whole grid, and moves the groups that it leaves negative. */
-static int visit_in_vectors(pm_move_search *self, bool rough, pm_run *run)
+static void aim(pm_move_search *self, int32_t target)
 {
-    const pm_move_setup *setup = self->setup;
-    int64_t n = setup->network.n, violations;
-    int status;
-    for (int64_t first = 0; first < n; first += 16 * PM_BLOCK) {
-        PM_TRY(pm_poll(run));
+    self->target = target, self->cut.flow = self->flows + target * self->setup->network.n_flows;
+}
+
+static void forget_proof(pm_move_search *self)
+{
+    int64_t n_words = self->setup->n_words;
+    memset(self->dormant + self->target * n_words, 0, (size_t)n_words * sizeof *self->dormant);
+    self->seen[self->target] = NEVER;
+}
+
+static bool is_stale(const pm_move_search *self, int32_t target)
+{
+    return self->n_changes - self->seen[target] > self->few;
+}
+
+/* Finds the best move, given the suspects at change number `since`. If that takes more than `budget`, the
+ * target is left stale. */
+static int prove(pm_move_search *self, int64_t since, int64_t budget, pm_run *run)
+{
+    bool settled = false;
+    pm_move_suspect_changed(self, since);
+    since = self->n_changes;
+    int status = pm_move_settle(self, budget, &settled, run);
+    self->seen[self->target] = settled ? since : NEVER;
+    return status;
+}
+
+/* The finish may cost about twice what diffusion did before more diffusion is the better way. */
+static int64_t budget_after(const pm_move_search *self, int sweeps)
+{
+    const pm_network *network = &self->setup->network;
+    if (network->edges || self->repairing || sweeps >= PM_MOST_SWEEPS) return INT64_MAX;
+    return (self->setup->wide ? 2 : 16) * (sweeps + 8) * network->n_flows / PM_SWEEPS_PER_STEP + 4096;
+}
+
+static int build_alone(pm_move_search *self, pm_run *run)
+{
+    pm_move_lanes one = {{self->target}, 1, 1, .slope = self->cut.slope, .limit = self->rounded.ahead};
+    if (!self->setup->wide) return pm_move_round(self, &one, run);
+    for (int64_t first = 0, n = self->setup->network.n; first < n; first += 16 * PM_BLOCK) {
+        if (pm_poll(run) != PM_OK) return PM_STOPPED;
         PM_KERNEL(run, pm_move_build)(self, first, PM_MIN(first + 16 * PM_BLOCK, n));
     }
-    int sweeps = 12;
-    for (int64_t before = INT64_MAX;; before = violations, sweeps *= 2) {
-        PM_TRY(pm_cut_diffuse(&self->cut, &self->rounded, sweeps, &violations, run));
-        if (violations * (rough ? 200 : 1000) < (double)sweeps * setup->network.n_flows / 4 ||
-            violations > before)
-            break;
+    return PM_OK;
+}
+
+/* Diffuses the target's flow over the whole network and moves the groups that it leaves negative. A rough
+ * visit ends there, since a proof is wasted if the next one has to look everywhere again. */
+static int visit_alone(pm_move_search *self, bool rough, pm_run *run)
+{
+    const pm_move_setup *setup = self->setup;
+    int64_t patience = setup->network.edges ? LIST_PATIENCE
+                       : rough              ? ROUGH_PATIENCE
+                                            : FULL_PATIENCE,
+            violations;
+    int status = PM_OK;
+    for (int sweeps = FIRST_SWEEPS; is_stale(self, self->target);
+         sweeps = PM_MIN(2 * sweeps, PM_MOST_SWEEPS)) {
+        int64_t since = self->n_changes;
+        forget_proof(self);
+        PM_TRY(build_alone(self, run));
+        for (int64_t before = INT64_MAX;; before = violations, sweeps *= 3) {
+            PM_TRY(pm_cut_diffuse(&self->cut, &self->rounded, sweeps, &violations, run));
+            if (violations * patience <= sweeps * setup->network.n_flows || violations >= before ||
+                sweeps >= PM_MOST_SWEEPS)
+                break;
+        }
+        list_negative(self);
+        PM_TRY(pm_move_apply(self, run));
+        if (rough || self->n_changes - since > self->few) break;
+        if (setup->wide)
+            memcpy(self->suspects, setup->oversize, (size_t)setup->n_words * sizeof *self->suspects);
+        for (int32_t k = 0; k < self->n_found; k++) pm_set_add(self->suspects, self->found[k]);
+        PM_TRY(prove(self, since, budget_after(self, sweeps), run));
+        if (self->seen[self->target] != NEVER) break;
     }
-    list_negative(self);
-    PM_TRY(pm_move_apply(self, run));
-    uint64_t *suspects = self->suspects + self->target * setup->n_words;
-    memcpy(suspects, setup->oversize, (size_t)setup->n_words * sizeof *suspects);
-    for (int32_t k = 0; !rough && k < self->n_found; k++)
-        if (self->labels[self->found[k]] != self->target) pm_set_add(suspects, self->found[k]);
 done:
     return status;
 }
 
-/* `expected` guesses how many nodes will move before the target's next visit. */
-static int visit(pm_move_search *self, int32_t target, int64_t expected, pm_run *run)
+/* The same on a graph, for all the targets that wait in the lanes. */
+static int visit_lanes(pm_move_search *self, bool rough, pm_run *run)
 {
-    const pm_move_setup *setup = self->setup;
-    int64_t n = setup->network.n, since = self->seen[target];
-    bool wide = setup->wide && !self->repairing;
-    int64_t few = PM_MIN(wide ? n / 64 + 8 : n / 4, self->ring_size);
-    self->target = target, self->seen[target] = self->n_changes;
-    self->cut.flow = self->flows + target * setup->network.n_flows;
-    if (self->n_changes - since <= few) {
-        pm_move_suspect_changed(self, since);
-    } else if (wide) {
-        /* A proof is wasted if the next visit has to look everywhere again. */
-        bool rough = expected > few;
-        int status = visit_in_vectors(self, rough, run);
-        if (rough) self->seen[target] = NEVER;
-        if (rough || status != PM_OK) return status;
-    } else {
-        for (int32_t i = 0; i < n; i++) pm_set_add(self->suspects + target * setup->n_words, i);
+    pm_move_lanes *lanes = &self->lanes;
+    int64_t since = self->n_changes, n = self->setup->network.n;
+    int status;
+    PM_TRY(PM_KERNEL(run, pm_move_diffuse_lanes)(self, LIST_PATIENCE, run));
+    for (int32_t l = 0; l < lanes->count; l++) {
+        aim(self, lanes->targets[l]);
+        forget_proof(self);
+        for (int64_t i = 0; i < n; i++) self->cut.side[i] = lanes->excess[i * lanes->stride + l] < 0 ? -1 : 0;
+        list_negative(self);
+        PM_TRY(pm_move_apply(self, run));
+        if (rough || self->n_changes - since > self->few) continue;
+        for (int32_t k = 0; k < self->n_found; k++) pm_set_add(self->suspects, self->found[k]);
+        PM_TRY(prove(self, since, INT64_MAX, run));
     }
-    return pm_move_settle(self, run);
+    lanes->count = 0;
+done:
+    return status;
+}
+
+static int visit(pm_move_search *self, int32_t target, bool rough, pm_run *run)
+{
+    aim(self, target);
+    if (!is_stale(self, target)) {
+        int status = prove(self, self->seen[target], budget_after(self, FIRST_SWEEPS), run);
+        return status != PM_OK || self->seen[target] != NEVER ? status : visit_alone(self, rough, run);
+    }
+    if (self->repairing) {
+        forget_proof(self);
+        for (int32_t i = 0; i < self->setup->network.n; i++) pm_set_add(self->suspects, i);
+        return prove(self, self->n_changes, INT64_MAX, run);
+    }
+    if (!self->setup->network.edges || self->opening) return visit_alone(self, rough, run);
+    self->lanes.targets[self->lanes.count++] = target;
+    return self->lanes.count == PM_TARGET_LANES ? visit_lanes(self, rough, run) : PM_OK;
 }
 
 /* Visits the labels in turn until each has a proof for the labelling as it stands. */
-static int cycle(pm_move_search *self, pm_run *run)
+static int cycle(pm_move_search *self, bool cold, pm_run *run)
 {
-    int32_t n_labels = self->setup->model->n_labels;
+    int32_t n_labels = self->setup->model->n_labels, span = 1;
     int status = PM_OK;
+    while (span < n_labels) span *= 2;
     for (int32_t k = 0; k < n_labels; k++) self->seen[k] = NEVER;
-    for (int64_t expected = self->setup->network.n, visits = 1; visits;) {
+    for (bool rough = self->setup->network.n > 256, busy = true; busy; cold = false) {
+        self->opening = cold && rough;
         int64_t before = self->n_changes;
-        visits = 0;
-        for (int32_t k = 0; k < n_labels; k++) {
-            if (self->seen[k] == self->n_changes) continue;
+        busy = false;
+        for (int32_t turn = 0; turn < span; turn++) {
+            /* Coarse to fine, by reversing the bits: in order, a region would be dragged through every label.
+             */
+            int32_t k = 0;
+            for (int32_t bit = 1; bit < span; bit *= 2) k = 2 * k + !!(turn & bit);
+            if (k >= n_labels || self->seen[k] == self->n_changes) continue;
             PM_TRY(pm_poll(run));
-            PM_TRY(visit(self, k, expected, run));
-            visits++;
+            PM_TRY(visit(self, k, rough, run));
+            busy = true;
         }
-        expected = (self->n_changes - before) / 8;
+        if (self->lanes.count) PM_TRY(visit_lanes(self, rough, run));
+        /* Each cycle tends to move an eighth of what the one before did. */
+        rough = (self->n_changes - before) / 8 > self->few;
     }
 done:
     return status;
@@ -145,11 +231,11 @@ static int descend(pm_move_search *self, const double *unary, bool started, int3
     PM_TRY(begin(self, started));
     self->repairing = self->setup->hard && PM_KERNEL(run, pm_energy)(model, unary, labels) == INFINITY;
     if (self->repairing) {
-        PM_TRY(cycle(self, run));
+        PM_TRY(cycle(self, false, run));
         if ((*energy = PM_KERNEL(run, pm_energy)(model, unary, labels)) == INFINITY) goto done;
         self->repairing = false;
     }
-    PM_TRY(cycle(self, run));
+    PM_TRY(cycle(self, !started, run));
     *energy = PM_KERNEL(run, pm_energy)(model, unary, labels);
 done:
     return status;

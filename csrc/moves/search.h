@@ -16,6 +16,12 @@
 /* Pair costs of more units than this are beyond what float32 can check. */
 enum { PM_OVERSIZE = 1 << 18 };
 
+/* A node's limits add up to no more than this, so no inflow can lift a slope that was clipped from below. */
+enum { PM_MOST_INFLOW = 32766 };
+
+/* On a graph, this many targets are diffused at once, one in each lane of a vector. */
+enum { PM_TARGET_LANES = 16 };
+
 /* What does not depend on the unary costs or the labels. */
 typedef struct {
     const pm_model *model;
@@ -28,7 +34,7 @@ typedef struct {
     int16_t *no_limits;        /* n_flows */
     int64_t n_words;           /* in a set of nodes */
 
-    /* For visits in vectors, which need a grid and one finite table. */
+    /* For building cuts in vectors, which needs a grid and one finite table. */
     bool wide;
     float *weights;     /* by slot, in units, for values that lie in [0, 1] */
     float *table;       /* those values, if there is no formula */
@@ -38,30 +44,48 @@ typedef struct {
 
 int pm_move_setup_build(pm_move_setup *setup, const pm_model *model, int move, double noise, pm_arena *arena);
 
+/* The rounded cut problems of some targets. Lane l of node or edge k is at k * stride + l. */
+typedef struct {
+    int32_t targets[PM_TARGET_LANES], count, stride;
+    int16_t *slope, *limit, *flow, *pressure, *excess;
+} pm_move_lanes;
+
 typedef struct {
     const pm_move_setup *setup;
     const double *unary;
     int32_t *labels;
     int32_t target;
+    bool opening;   /* the first cycle from no start: rough expansions, one at a time, whatever the move */
     bool repairing; /* the energy is the number of broken hard constraints */
 
     /* Unary costs in units above each node's least, by label and then node. Those paid are rounded up. */
     float *costs, *paid;
     int16_t *flows;     /* n_labels x n_flows */
-    uint64_t *suspects; /* n_labels x n_words: nodes that the stored flow may leave negative */
+    uint64_t *suspects; /* nodes that the target's stored flow may leave negative */
+    uint64_t *dormant;  /* n_labels x n_words: nodes that an exact flow cleared before it was rounded */
     int64_t *seen;      /* n_labels: n_changes when the last full visit began */
     int32_t *changed;   /* a ring of the latest nodes to move */
     int64_t n_changes, ring_size;
+    int64_t few; /* up to this many changes, looking around each is cheaper than looking everywhere */
 
     pm_cut cut;
     pm_capacities rounded, exact;
     double *forward, *backward;
     float *slopes;
+    pm_move_lanes lanes;
     int32_t *found, n_found; /* the nodes that the last step of a visit looked at */
     int32_t *component;
 } pm_move_search;
 
 PM_INLINE void pm_set_add(uint64_t *set, int32_t i) { set[i >> 6] |= (uint64_t)1 << (i & 63); }
+
+PM_INLINE bool pm_set_has(const uint64_t *set, int32_t i) { return set[i >> 6] >> (i & 63) & 1; }
+
+/* Whether one move may take neighbours that have different labels. */
+PM_INLINE bool pm_expanding(const pm_move_search *search)
+{
+    return search->setup->move == PM_EXPANSION || search->opening || search->repairing;
+}
 
 PM_INLINE float pm_paid(float cost) { return cost * (1 + 0x1p-21f); }
 
@@ -72,6 +96,13 @@ PM_DECLARE_KERNEL(void, pm_move_costs, (pm_move_search * search, int64_t first, 
  * in 16 bits is not negative in truth, unless the node is oversize. */
 PM_DECLARE_KERNEL(void, pm_move_build, (pm_move_search * search, int64_t first, int64_t end));
 
+/* The same for any model, one edge at a time and with no exception: sets the lanes' slopes and limits. */
+int pm_move_round(const pm_move_search *search, const pm_move_lanes *lanes, pm_run *run);
+
+/* Diffuses the stored flows of the targets in `lanes` on an edge list, and leaves their excess there.
+ * It stops when a violation left would cost less than `patience` sweeps of an edge. */
+PM_DECLARE_KERNEL(int, pm_move_diffuse_lanes, (pm_move_search * search, int64_t patience, pm_run *run));
+
 /* Moves each connected group of the nodes in `found` whose side is -1, if that lowers the energy.
  * Clears their sides. */
 int pm_move_apply(pm_move_search *search, pm_run *run);
@@ -79,7 +110,8 @@ int pm_move_apply(pm_move_search *search, pm_run *run);
 /* Marks the nodes that moved from change number `first` on, and their neighbours, as suspects. */
 void pm_move_suspect_changed(pm_move_search *search, int64_t first);
 
-/* Makes the best move to the target, in float64, given that only its suspects can have a negative excess. */
-int pm_move_settle(pm_move_search *search, pm_run *run);
+/* Makes the best move to the target, in float64, given that only suspects and dormant nodes can have a
+ * negative excess. After `budget` steps it gives up, and clears `settled`. */
+int pm_move_settle(pm_move_search *search, int64_t budget, bool *settled, pm_run *run);
 
 #endif

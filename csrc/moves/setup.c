@@ -53,12 +53,12 @@ static double choose_unit(const pm_move_setup *self, sample *pairs, double noise
 {
     const pm_model *model = self->model;
     sample unaries = {.count = 0};
+    double edges_per_node = (double)model->n_slots / model->n;
     for (int64_t i = 0; i < model->n; i += 1 + 2 * (model->n / SAMPLES / 2)) {
         extent costs = extent_of(model->unary + i * model->n_labels, model->n_labels);
         offer(&unaries, PM_MIN(width(costs), 64 * costs.step) + noise);
     }
-    double range =
-        pairs->count ? quantile(pairs->sizes, pairs->count, 0.9) * PM_MAX(self->network.n_bands, 2) : 1;
+    double range = pairs->count ? quantile(pairs->sizes, pairs->count, 0.9) * PM_MAX(edges_per_node, 2) : 1;
     if (unaries.count) range = PM_MIN(range, 512 * quantile(unaries.sizes, unaries.count, 0.5));
     return ldexp(1, ilogb(PM_CLIP(range, 1e-200, 1e200)) - 13);
 }

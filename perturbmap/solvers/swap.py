@@ -1,7 +1,8 @@
 """Swap moves (Boykov, Veksler and Zabih 2001): the variables with either of two labels may trade them.
 
 Every edge needs E(a,a) + E(b,b) <= E(a,b) + E(b,a) on allowed labels, as truncated squares have. No such move
-improves the result, but that proves no lower bound.
+improves the result, but that proves no lower bound. Without `init`, a large model starts from one rough cycle
+of expansions.
 """
 
 import math

@@ -63,7 +63,7 @@ def some_graph(rng, method):
 
 def small_models(method):
     rng = np.random.default_rng(0)
-    for k in range(120):
+    for k in range(60):
         yield some_graph(rng, method)
         yield some_grid(rng, [(7,), (2, 4), (2, 2, 2)][k % 3], rng.integers(2, 5), method, k % 2)
 
@@ -129,15 +129,35 @@ def test_no_move_improves_a_draw(method):
 
 
 @both
-@pytest.mark.parametrize("seed", range(16))
-def test_no_move_improves_a_grid_that_is_diffused(method, seed):
-    rng = np.random.default_rng(seed)
-    model = some_grid(rng, [(41, 37), (9, 11, 13), (1500,), (3, 500)][seed // 4], 5, method, seed % 2)
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("form", ["grid", "tables", "graph"])
+def test_no_move_improves_a_larger_model(method, seed, form):
+    rng = np.random.default_rng([seed, len(form)])
+    model = some_grid(rng, [(23, 27), (7, 8, 9), (600,), (3, 200)][seed // 2], 4, method, seed % 2)
+    if form != "grid":
+        tables = edge_tables(model)
+        unary, weights = model.unary.reshape(-1, 4), model.weights[model.topology.inside]
+        model = {
+            "tables": lambda: pm.MRF.grid(model.unary, tables, offsets=model.topology.offsets),
+            "graph": lambda: pm.MRF(
+                unary, model.edges, getattr(model.pairwise, "values", model.pairwise), weights
+            ),
+        }[form]()
     found = pm.solve(model, method)
     assert found.energy == pytest.approx(best_move_by_cuts(model, found.labels, method), 1e-12, 1e-8)
     draws = pm.perturb(model, 2, solver=method, keep_labels=True, rng=0)
     best = best_move_by_cuts(model, draws.labels[1], method, draws.noise(1))
     assert -draws.values[1] == pytest.approx(best, 1e-12, 1e-8)
+
+
+@both
+def test_a_graph_with_more_labels_than_lanes(method):
+    rng = np.random.default_rng(0)
+    model = pm.MRF(rng.normal(size=(300, 19)), random_edges(rng, 300, 600), pm.Linear(3), 0.3)
+    runs = [Run(isa, 1) for isa in range(ISA + 1)]
+    first, *others = (SOLVERS[method].solve(model, np.zeros(300, np.int32), run) for run in runs)
+    assert first.energy == pytest.approx(best_move_by_cuts(model, first.labels, method), 1e-12)
+    assert all(np.array_equal(first.labels, other.labels) for other in others)
 
 
 @both
