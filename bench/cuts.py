@@ -26,20 +26,29 @@ def mean_time(call: Callable[[], object], budget: float = 0.3) -> float:
     return (time.perf_counter() - start) / count
 
 
-def time_draws(case: Case, peers: Peers) -> tuple[float, dict[str, float]]:
+def fastest_peer_draw(peers: Peers) -> tuple[str, float]:
+    return _fastest({name: mean_time(draw) for name, draw in peers.drawers().items()})
+
+
+def _fastest(times: dict[str, float]) -> tuple[str, float]:
+    return min(times.items(), key=lambda item: item[1])
+
+
+def time_draws(case: Case, peers: Peers) -> tuple[float, str, float]:
     ours = best_time(lambda: pm.perturb(case.model(), case.n_draws, rng=0, workers=1), most=3)
-    return ours / case.n_draws, {name: mean_time(draw) for name, draw in peers.drawers().items()}
+    return ours / case.n_draws, *fastest_peer_draw(peers)
 
 
-def time_solve(case: Case, peers: Peers) -> tuple[float, dict[str, float]]:
-    model, slopes = case.model(), slopes_of(case)
-    theirs = model.energy(np.reshape(peers.pymaxflow(slopes), model.shape))
+def time_solve(case: Case, peers: Peers) -> tuple[float, str, float]:
+    model = case.model()
+    theirs = model.energy(np.reshape(peers.pymaxflow(slopes_of(case)), model.shape))
     if not math.isclose(pm.solve(model).energy, theirs, rel_tol=1e-10):
         raise SystemExit("the energies differ")
-    return best_time(lambda: pm.solve(case.model(), workers=1), most=20), {
+    times = {
         "PyMaxflow": best_time(lambda: peers.pymaxflow(slopes_of(case)), 0.4, most=20),
         "bkgco, int32": best_time(lambda: peers.bkgco(slopes_of(case)), 0.4, most=20),
     }
+    return best_time(lambda: pm.solve(case.model(), workers=1), 0.4, most=20), *_fastest(times)
 
 
 def main() -> None:
@@ -50,10 +59,10 @@ def main() -> None:
         print_header(title, "perturbmap, ns a variable", "Fastest peer", "Its ns", "Ratio")
         ratios = []
         for name, case in cases.items():
-            ours, theirs = measure(case, Peers(case))
-            fastest, scale = min(theirs, key=theirs.__getitem__), 1e9 / case.n_variables
-            ratios.append(theirs[fastest] / ours)
-            print_row(name, ours * scale, fastest, theirs[fastest] * scale, ratios[-1])
+            ours, peer, theirs = measure(case, Peers(case))
+            scale = 1e9 / case.n_variables
+            ratios.append(theirs / ours)
+            print_row(name, ours * scale, peer, theirs * scale, ratios[-1])
         print_summary(title, ratios)
 
 

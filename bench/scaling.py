@@ -1,0 +1,108 @@
+"""Binary cuts by instruction set, threads and size; their memory; and the cost of a tiny call."""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import perturbmap as pm
+from bench.cut_cases import CASES, Case, glass, photograph, volume
+from bench.cut_peers import Peers, slopes_of
+from bench.cuts import fastest_peer_draw
+from bench.timing import best_time, print_header, print_row
+from perturbmap import _context
+
+SOME_CASES = [
+    "camera, strength 10",
+    "astronaut, strength 10",
+    "512x512 glass, C = 1",
+    "10x10 glass, C = 1",
+    "2,000-node triangulation, weak",
+]
+
+
+def draw_time(case: Case, workers: int = 1, n_draws: int | None = None) -> float:
+    """Nanoseconds a variable and draw."""
+    n_draws = n_draws or case.n_draws
+    seconds = best_time(lambda: pm.perturb(case.model(), n_draws, rng=0, workers=workers), most=3)
+    return 1e9 * seconds / n_draws / case.n_variables
+
+
+def solve_time(case: Case, workers: int = 1) -> float:
+    return 1e9 * best_time(lambda: pm.solve(case.model(), workers=workers), most=3) / case.n_variables
+
+
+def paths_and_threads() -> None:
+    paths = {name: isa for name, isa in _context.INSTRUCTION_SETS.items() if isa <= _context.ISA}
+    print_header("Draw, ns a variable", *paths, "baseline against the peer", "speed-up on two threads")
+    for name in SOME_CASES:
+        case, times = CASES[name](), []
+        for _context.ISA in paths.values():
+            times.append(draw_time(case))
+        peer = 1e9 * fastest_peer_draw(Peers(case))[1] / case.n_variables
+        print_row(name, *times, peer / times[0], times[-1] / draw_time(case, 2))
+
+
+def sizes() -> None:
+    print_header(
+        "ns a pixel", "draw", "ten times the pixels", "solve", "ten times the pixels", "then on two threads"
+    )
+    for name, usual, large in [
+        (
+            "photograph, to 8 megapixels",
+            photograph("astronaut", 10, shape=(900, 900)),
+            photograph("astronaut", 10, shape=(2830, 2830)),
+        ),
+        ("volume, to 256³", volume(119), volume(256)),
+    ]:
+        draws = [draw_time(case, n_draws=32) for case in (usual, large)]
+        print_row(name, *draws, solve_time(usual), solve_time(large), solve_time(large, 2))
+
+
+def _kilobytes(field: str) -> int:
+    return int(Path("/proc/self/status").read_text().partition(field)[2].split()[0])
+
+
+def peak_bytes(what: str) -> float:
+    """Bytes a pixel that a job adds to the peak of a fresh Linux process."""
+    case = photograph("astronaut", 10, shape=(2048, 2048))
+    jobs = {
+        "perturb, with its frequencies": lambda: pm.perturb(case.model(), 4, rng=0, workers=1),
+        "solve": lambda: pm.solve(case.model(), workers=1),
+        "PyMaxflow": partial(Peers(case).pymaxflow, slopes_of(case)),
+    }
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _kilobytes("VmRSS:")
+    jobs[what]()
+    return 1024 * (_kilobytes("VmHWM:") - before) / case.n_variables
+
+
+def memory() -> None:
+    print_header("4 megapixels, model and one worker", "peak bytes a pixel")
+    for what in ("perturb, with its frequencies", "solve", "PyMaxflow"):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            print_row(what, pool.submit(peak_bytes, what).result())
+
+
+def tiny_calls() -> None:
+    case = glass(10, 1)
+    model, labels = case.model(), np.zeros((10, 10), int)
+    print_header("10x10 model, default options", "µs a call, the core's work included")
+    for name, call in [
+        ("MRF.grid", case.model),
+        ("energy", partial(model.energy, labels)),
+        ("solve", partial(pm.solve, model)),
+        ("perturb, one draw", partial(pm.perturb, model, 1, rng=0)),
+        ("perturb, 100 draws", partial(pm.perturb, model, rng=0)),
+        ("upper_bound, 100 draws", partial(pm.upper_bound, model, rng=0)),
+    ]:
+        print_row(name, 1e6 * best_time(call, most=300))
+
+
+if __name__ == "__main__":
+    tiny_calls()
+    paths_and_threads()
+    sizes()
+    memory()
