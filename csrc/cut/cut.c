@@ -200,9 +200,11 @@ int pm_cut_solve(pm_cut *cut, const pm_cut_problem *given, pm_outcome *outcome, 
     int status;
     PM_TRY(pm_cut_load(cut, &problem, run));
     problem.start = NULL;
+    /* Sweeps of a list are dear, and seldom save what a finish that was given up has cost. */
+    double patience = problem.sweeps_known ? 8 : cut->network->edges ? 4 : 0.7;
     for (int sweeps = cut->network->n_flows ? problem.sweeps : 0;; sweeps *= 4) {
-        PM_TRY(pm_cut_attempt(cut, &problem, sweeps, problem.sweeps_known ? 8 : 0.7,
-                              problem.sweeps_known ? NULL : &violations, outcome, run));
+        PM_TRY(pm_cut_attempt(cut, &problem, sweeps, patience, problem.sweeps_known ? NULL : &violations,
+                              outcome, run));
         if (outcome->energy < INFINITY) break;
         /* The excess has overwritten the noise. */
         if (problem.noise) PM_TRY(pm_cut_load(cut, &problem, run));

@@ -2,6 +2,12 @@
  * only the update between is a vector. */
 #include "cut/rules.h"
 
+#ifdef __GNUC__
+#define PM_UNROLL _Pragma("GCC unroll 4")
+#else
+#define PM_UNROLL
+#endif
+
 enum { CHUNK = 256, POLL_EDGES = 1 << 20 };
 
 /* Edge lists are not padded. */
@@ -13,9 +19,18 @@ PM_INLINE vector load_part(const int16_t *values, int64_t count)
     return v_load(padded);
 }
 
+static void gather(const int32_t *edges, const int16_t *pressure, int64_t count, int16_t *restrict drop)
+{
+    int32_t wide[CHUNK];
+    PM_UNROLL
+    for (int64_t e = 0; e < count; e++) wide[e] = pressure[edges[2 * e]] - pressure[edges[2 * e + 1]];
+    for (int64_t e = 0; e < count; e++) drop[e] = (int16_t)PM_CLIP(wide[e], -32767, 32767);
+}
+
 /* Sums wrap around at a node with very many edges, which only spoils a guess. */
 static void scatter(const int32_t *edges, const int16_t *flow, int64_t count, uint32_t *restrict inflow)
 {
+    PM_UNROLL
     for (int64_t e = 0; e < count; e++) {
         int32_t from = edges[2 * e], to = edges[2 * e + 1];
         inflow[from] -= (uint32_t)flow[e], inflow[to] += (uint32_t)flow[e];
@@ -35,7 +50,7 @@ static void take_excess(const int16_t *slope, uint32_t *restrict inflow, int64_t
 int PM_ISA(pm_sweep_list)(pm_cut *cut, const pm_capacities *capacities, int sweeps, pm_run *run)
 {
     const pm_network *network = cut->network;
-    int16_t *pressure = cut->side, *flow = cut->flow, excess[CHUNK], from[CHUNK] = {0}, to[CHUNK] = {0};
+    int16_t *pressure = cut->side, *flow = cut->flow, excess[CHUNK], drop[CHUNK] = {0};
     int64_t n = pm_round_up(network->n, PM_PLANE_ALIGN), n_edges = network->n_flows, unpolled = 0;
     memset(pressure, 0, (size_t)n * sizeof *pressure);
     memset(cut->inflow, 0, (size_t)n * sizeof *cut->inflow);
@@ -53,13 +68,12 @@ int PM_ISA(pm_sweep_list)(pm_cut *cut, const pm_capacities *capacities, int swee
             int64_t count = PM_MIN(CHUNK, n_edges - first);
             const int32_t *edges = network->edges + 2 * first;
             int16_t moved[CHUNK];
-            for (int64_t t = 0; t < count; t++)
-                from[t] = pressure[edges[2 * t]], to[t] = pressure[edges[2 * t + 1]];
+            gather(edges, pressure, count, drop);
             for (int64_t t = 0, e = first; t < count; t += WIDTH, e += WIDTH) {
                 vector gain = v_scale(load_part(network->gain + e, count - t), share);
                 vector lowest = v_sub(v_all(0), load_part(capacities->back + e, count - t));
-                v_store(moved + t, next_flow(load_part(flow + e, count - t), v_load(from + t), v_load(to + t),
-                                             gain, lowest, load_part(capacities->ahead + e, count - t)));
+                v_store(moved + t, next_flow(load_part(flow + e, count - t), v_load(drop + t), v_all(0), gain,
+                                             lowest, load_part(capacities->ahead + e, count - t)));
             }
             memcpy(flow + first, moved, (size_t)count * sizeof *flow);
             scatter(edges, moved, count, cut->inflow);
