@@ -104,8 +104,9 @@ static int sweep_round(pm_cut *cut, const pm_capacities *capacities, int sweeps,
     self.cut = cut, self.capacities = capacities, self.sweeps = sweeps;
     int64_t bytes_per_sweep = (network->reach + 64) * (4 + 6 * (int64_t)network->n_bands);
     int threads = network->n >= 4 * PM_BLOCK ? run->n_threads : 1;
-    self.depth = (int)PM_CLIP(PM_MIN(CACHE_BYTES / bytes_per_sweep, pm_ceil_div(sweeps, threads)),
-                              LEAST_DEPTH, MOST_DEPTH);
+    int64_t deepest = PM_CLIP(CACHE_BYTES / bytes_per_sweep, LEAST_DEPTH, MOST_DEPTH);
+    self.depth =
+        (int)PM_MAX(LEAST_DEPTH, pm_ceil_div(sweeps, pm_round_up(pm_ceil_div(sweeps, deepest), threads)));
     int64_t n_passes = pm_ceil_div(sweeps, self.depth);
     memset(self.reached, 0, (size_t)n_passes * sizeof *self.reached);
     return pm_parallel_on(run, threads, n_passes, pass, &self);
