@@ -1,3 +1,4 @@
+#define _GNU_SOURCE
 #include "base/run.h"
 
 #include "base/threads.h"

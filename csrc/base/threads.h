@@ -25,6 +25,7 @@ typedef CONDITION_VARIABLE pm_condition;
 
 #else
 #include <pthread.h>
+#include <sched.h>
 #include <time.h>
 
 typedef pthread_t pm_thread;
@@ -33,12 +34,32 @@ typedef pthread_cond_t pm_condition;
 #define PM_THREAD_FUNCTION(name, argument) void *name(void *argument)
 #define PM_MUTEX_INIT PTHREAD_MUTEX_INITIALIZER
 #define PM_CONDITION_INIT PTHREAD_COND_INITIALIZER
-#define pm_thread_start(thread, function, argument) (pthread_create(thread, NULL, function, argument) == 0)
 #define pm_thread_join(thread) pthread_join(thread, NULL)
 #define pm_lock pthread_mutex_lock
 #define pm_unlock pthread_mutex_unlock
 #define pm_wake_all pthread_cond_broadcast
 #define pm_sync_destroy(condition, mutex) (pthread_cond_destroy(condition), pthread_mutex_destroy(mutex))
+
+PM_INLINE bool pm_thread_start(pm_thread *thread, void *(*function)(void *), void *argument)
+{
+#ifdef __GLIBC__
+    /* Linux may queue a new thread behind its busy parent for a tenth of a second. Start it on another core.
+     */
+    cpu_set_t allowed, others;
+    pthread_attr_t attributes;
+    int here = sched_getcpu();
+    if (here >= 0 && !sched_getaffinity(0, sizeof allowed, &allowed) && CPU_COUNT(&allowed) > 1 &&
+        !pthread_attr_init(&attributes)) {
+        others = allowed;
+        CPU_CLR(here, &others);
+        pthread_attr_setaffinity_np(&attributes, sizeof others, &others);
+        int failed = pthread_create(thread, &attributes, function, argument);
+        pthread_attr_destroy(&attributes);
+        if (!failed) return pthread_setaffinity_np(*thread, sizeof allowed, &allowed), true;
+    }
+#endif
+    return pthread_create(thread, NULL, function, argument) == 0;
+}
 
 PM_INLINE void pm_wait_ms(pm_condition *condition, pm_mutex *mutex, int ms)
 {
