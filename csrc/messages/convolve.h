@@ -69,14 +69,20 @@ PM_INLINE void find_least(const real *restrict costs, int64_t count, real *restr
 /* out[b] = `start` combined with `term` for t from `first` up to `last`. The inner loop runs along the
  * vector: over labels if there is one lane, and otherwise over lanes, whose totals stay in registers. */
 #if WIDTH == 1
-#define COMBINE(count, start, first, last, term)                                                             \
-    EACH_LABEL(b, count)                                                                                     \
-        EACH_LANE(l) out[b] = (start);                                                                       \
-    for (int64_t t = (first); t < (last); t++)                                                               \
+#define COMBINE(ring, out, count, start, first, last, term)                                                  \
+    do {                                                                                                     \
         EACH_LABEL(b, count)                                                                                 \
-            EACH_LANE(l) out[b] = ring_plus(ring, out[b], term)
+            EACH_LANE(l) out[b] = (start);                                                                   \
+        for (int64_t t = (first); t < (last); t++)                                                           \
+            EACH_LABEL(b, count)                                                                             \
+                EACH_LANE(l) out[b] = ring_plus(ring, out[b], term);                                         \
+    } while (0)
+#define FROM_LABEL(first, limit) (first)
+#define TO_LABEL(last, limit) (last)
 #else
-#define COMBINE(count, start, first, last, term)                                                             \
+#define FROM_LABEL PM_MAX
+#define TO_LABEL PM_MIN
+#define COMBINE(ring, out, count, start, first, last, term)                                                  \
     EACH_LABEL(b, count) {                                                                                   \
         real total[WIDTH];                                                                                   \
         EACH_LANE(l) total[l] = COPY(start);                                                                 \
@@ -86,22 +92,40 @@ PM_INLINE void find_least(const real *restrict costs, int64_t count, real *restr
     }
 #endif
 
-PM_INLINE void through_table(int ring, const pairing *pair, const real *restrict in, real *restrict out)
-{
-    const real *restrict table = pair->table, *restrict weights = pair->weights;
-    int64_t n_in = pair->n_in, n_out = pair->n_out;
+/* The same for logarithms, with one per label and not one per term: the least term, then the rest beside it.
+ */
+#define COMBINE_LOGS(out, sums, count, first, last, term)                                                    \
+    do {                                                                                                     \
+        COMBINE(PM_RING_MIN, out, count, INF, first, last, term);                                            \
+        COMBINE(PM_RING_PRODUCT, sums, count, 0, first, last,                                                \
+                real_exp(PM_MIN(out[AT(b)], CEILING) - (term)));                                             \
+        EACH_LABEL(b, count)                                                                                 \
+            EACH_LANE(l) out[AT(b)] -= real_log(sums[AT(b)]);                                                \
+    } while (0)
+
 #define THROUGH(entry)                                                                                       \
-    COMBINE(n_out, ring_times(ring, in[l], entry(0)), 1, n_in, ring_times(ring, in[AT(t)], entry(t)))
+    do {                                                                                                     \
+        if (ring == PM_RING_LOG)                                                                             \
+            COMBINE_LOGS(out, spare, n_out, 0, n_in, in[AT(t)] + entry(t));                                  \
+        else                                                                                                 \
+            COMBINE(ring, out, n_out, ring_times(ring, in[l], entry(0)), 1, n_in,                            \
+                    ring_times(ring, in[AT(t)], entry(t)));                                                  \
+    } while (0)
 #define OWN(a) table[AT((a) * n_out + b)]
 #define COMMON(a) table[(a) * n_out + b]
 #define SCALED(a) ring_lift(ring, weighted(weights[l], COMMON(a)))
-    if (pair->form == PM_FORM_SCALED) {
+
+PM_INLINE void through_table(int ring, const pairing *pair, const real *restrict in, real *spare,
+                             real *restrict out)
+{
+    const real *restrict table = pair->table, *restrict weights = pair->weights;
+    int64_t n_in = pair->n_in, n_out = pair->n_out;
+    if (pair->form == PM_FORM_SCALED)
         THROUGH(SCALED);
-    } else if (pair->form == PM_FORM_OWN || WIDTH == 1) {
+    else if (pair->form == PM_FORM_OWN || WIDTH == 1)
         THROUGH(OWN);
-    } else {
+    else
         THROUGH(COMMON);
-    }
 }
 
 /* Adds the labels at a distance of `reach` or more on one side, which all pay the cap. With `step` of
@@ -215,8 +239,15 @@ PM_INLINE void by_distance(int ring, const pairing *pair, real *restrict in, con
         int64_t band = form == PM_FORM_BAND ? reach : 1;
         for (int64_t t = 1; t < band; t++)
             EACH_LANE(l) in[AT(-t)] = in[last + AT(t)] = ring_zero(ring);
-        COMBINE(count, ring == PM_RING_MIN ? PM_MIN(in[AT(b)], capped[l]) : in[AT(b)], 1, band,
-                ring_times(ring, ring_plus(ring, in[AT(b - t)], in[AT(b + t)]), costs[AT(t)]));
+        if (ring == PM_RING_LOG && band > 1) {
+            EACH_LANE(l) costs[l] = 0;
+            /* Labels off either end add nothing, and with several lanes the loop can leave them out. */
+            COMBINE_LOGS(out, rest, count, FROM_LABEL(1 - band, -b), TO_LABEL(band, count - b),
+                         in[AT(b + t)] + costs[AT(PM_MAX(t, -t))]);
+        } else {
+            COMBINE(ring, out, count, ring == PM_RING_MIN ? PM_MIN(in[AT(b)], capped[l]) : in[AT(b)], 1, band,
+                    ring_times(ring, ring_plus(ring, in[AT(b - t)], in[AT(b + t)]), costs[AT(t)]));
+        }
         for (int side = 0; side < 2 && form == PM_FORM_SLOPE; side++)
             add_slope(ring, pair, costs, side ? -WIDTH : WIDTH, in + side * last, rest, out + side * last);
     }
@@ -235,7 +266,7 @@ PM_INLINE void convolve_in_ring(int ring, const pairing *pair, real *restrict in
         EACH_LABEL(a, pair->n_in)
             EACH_LANE(l) in[AT(a)] = ring_lift(ring, in[AT(a)] - PM_MIN(least[l], CEILING));
     if (is_table)
-        through_table(ring, pair, in, out);
+        through_table(ring, pair, in, spare, out);
     else
         by_distance(ring, pair, in, least, spare, out);
     if (ring == PM_RING_PRODUCT)

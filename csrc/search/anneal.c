@@ -5,13 +5,19 @@
 #include "base/random.h"
 #include "search/search.h"
 
-enum { MOST_REPLICAS = 8, THRESHOLDS = 4096, SAMPLES = 255, WALK = 64, WORK_BETWEEN_POLLS = 1 << 20 };
+enum {
+    MOST_REPLICAS = 8,
+    THRESHOLDS = 4096,
+    SAMPLES = 255,
+    WALK = 64,
+    MOST_LABELS = 32,
+    WORK_BETWEEN_POLLS = 1 << 20
+};
 /* Work is counted in labels tried and costs updated. */
 #define USUAL_WORK 8e7
 #define MOST_SWEEPS 1e4
 #define LEAST_SWEEPS 100.0
-/* A large model is annealed only if its gap is this share of what changing every label would cost. */
-#define FRUSTRATED 3e-3
+
 #define FIRST_COOLING 0.3 /* of a replica's work */
 #define COLDEST 0.2       /* of a cooling's first temperature */
 #define CYCLE_SWEEPS 30.0
@@ -194,17 +200,16 @@ static double stiffness_of(const pm_landscape *landscape, const int32_t *labels)
     return count ? rises[count / 2] : 0;
 }
 
-int pm_search_anneal(const pm_landscape *landscape, double gap, int32_t *labels, pm_run *run)
+int pm_search_anneal(const pm_landscape *landscape, double gap, bool frustrated, int32_t *labels, pm_run *run)
 {
     const pm_model *model = landscape->model;
     job self = {.landscape = landscape, .start = labels, .stiffness = stiffness_of(landscape, labels)};
     double sweep = (double)model->n * model->n_labels;
     if (self.stiffness == 0) self.stiffness = gap < INFINITY ? gap / model->n : 1;
     double work = PM_MIN(USUAL_WORK, MOST_REPLICAS * MOST_SWEEPS * sweep);
-    if (gap < FRUSTRATED * self.stiffness * model->n) {
-        work /= 8;
-        if (work < 4 * LEAST_SWEEPS * sweep) return PM_OK;
-    }
+    if (!frustrated) work /= 8;
+    /* Past the usual work it pays only where the relaxation has failed and a sweep is cheap. */
+    if (work < 2 * LEAST_SWEEPS * sweep && !(frustrated && model->n_labels <= MOST_LABELS)) return PM_OK;
     self.n_replicas = 2 * (int)PM_CLIP(work / (20 * LEAST_SWEEPS * sweep), 1, MOST_REPLICAS / 2);
     self.work = PM_MAX(work / self.n_replicas, LEAST_SWEEPS * sweep);
     self.penalty = 1e4 * self.stiffness - landscape->least_pair;

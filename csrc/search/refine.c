@@ -7,10 +7,24 @@
 #define DRAW_REPAIR_BUDGET 2e7
 /* In nats per variable: a draw this close to its bound is not worth a second solver. */
 #define FAIR_GAP 2e-3
+/* The gap that marks frustration, as a share of how far the energy is above its terms' least values. */
+#define FRUSTRATED 0.01
 
 static double energy_of(const pm_landscape *landscape, const int32_t *labels, const pm_run *run)
 {
     return PM_KERNEL(run, pm_energy)(landscape->model, landscape->unary, labels);
+}
+
+static double least_unary(const pm_model *model)
+{
+    double total = 0;
+    for (int64_t i = 0; i < model->n; i++) {
+        double least = INFINITY;
+        for (int32_t a = 0; a < model->n_labels; a++)
+            least = PM_MIN(least, model->unary[i * model->n_labels + a]);
+        total += least;
+    }
+    return total;
 }
 
 static int combine(const pm_landscape *landscape, const int32_t *other, double budget, int32_t *labels,
@@ -31,13 +45,15 @@ int pm_refine(const pm_model *model, const int32_t *other, double bound, int32_t
 {
     pm_arena arena = {0};
     pm_adjacency adjacency;
-    pm_landscape landscape = {model, &adjacency, model->unary, pm_survey_costs(model).low};
+    pm_survey survey = pm_survey_costs(model);
+    pm_landscape landscape = {model, &adjacency, model->unary, survey.low};
     int status;
     PM_TRY(pm_adjacency_build(&adjacency, model, &arena));
     PM_TRY(combine(&landscape, other, REPAIR_BUDGET, labels, run));
     *energy = energy_of(&landscape, labels, run);
     if (bound > -INFINITY && *energy > bound) {
-        PM_TRY(pm_search_anneal(&landscape, *energy - bound, labels, run));
+        double gap = *energy - bound, height = *energy - survey.least_sum - least_unary(model);
+        PM_TRY(pm_search_anneal(&landscape, gap, gap >= FRUSTRATED * height, labels, run));
         *energy = energy_of(&landscape, labels, run);
     }
 done:

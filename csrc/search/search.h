@@ -21,8 +21,10 @@ int pm_search_cross(const pm_landscape *landscape, const int32_t *other, int32_t
 /* Changes single labels until none gains (iterated conditional modes; Besag 1986). */
 int pm_search_descend(const pm_landscape *landscape, int32_t *labels, pm_run *run);
 
-/* Crosses locally optimal `labels` with annealed copies, as far as their `gap` to a bound warrants. */
-int pm_search_anneal(const pm_landscape *landscape, double gap, int32_t *labels, pm_run *run);
+/* Crosses locally optimal `labels` with annealed copies. Their `gap` to a bound sets the scale if nothing
+ * else does. */
+int pm_search_anneal(const pm_landscape *landscape, double gap, bool frustrated, int32_t *labels,
+                     pm_run *run);
 
 /* All of the above, on the model's own costs; never raises the energy. `other` may be NULL. Annealing
  * needs a finite `bound`. */
