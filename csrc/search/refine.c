@@ -15,9 +15,9 @@ static double energy_of(const pm_landscape *landscape, const int32_t *labels, co
     return PM_KERNEL(run, pm_energy)(landscape->model, landscape->unary, labels);
 }
 
-static double least_unary(const pm_model *model)
+double pm_termwise_bound(const pm_model *model)
 {
-    double total = 0;
+    double total = pm_survey_costs(model).least_sum;
     for (int64_t i = 0; i < model->n; i++) {
         double least = INFINITY;
         for (int32_t a = 0; a < model->n_labels; a++)
@@ -40,19 +40,17 @@ done:
     return status;
 }
 
-int pm_refine(const pm_model *model, const int32_t *other, double bound, int32_t *labels, double *energy,
-              pm_run *run)
+int pm_refine(const pm_model *model, double bound, int32_t *labels, double *energy, pm_run *run)
 {
     pm_arena arena = {0};
     pm_adjacency adjacency;
-    pm_survey survey = pm_survey_costs(model);
-    pm_landscape landscape = {model, &adjacency, model->unary, survey.low};
+    pm_landscape landscape = {model, &adjacency, model->unary, pm_survey_costs(model).low};
     int status;
     PM_TRY(pm_adjacency_build(&adjacency, model, &arena));
-    PM_TRY(combine(&landscape, other, REPAIR_BUDGET, labels, run));
+    PM_TRY(combine(&landscape, NULL, REPAIR_BUDGET, labels, run));
     *energy = energy_of(&landscape, labels, run);
     if (bound > -INFINITY && *energy > bound) {
-        double gap = *energy - bound, height = *energy - survey.least_sum - least_unary(model);
+        double gap = *energy - bound, height = *energy - pm_termwise_bound(model);
         PM_TRY(pm_search_anneal(&landscape, gap, gap >= FRUSTRATED * height, labels, run));
         *energy = energy_of(&landscape, labels, run);
     }

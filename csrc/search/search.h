@@ -26,10 +26,11 @@ int pm_search_descend(const pm_landscape *landscape, int32_t *labels, pm_run *ru
 int pm_search_anneal(const pm_landscape *landscape, double gap, bool frustrated, int32_t *labels,
                      pm_run *run);
 
-/* All of the above, on the model's own costs; never raises the energy. `other` may be NULL. Annealing
- * needs a finite `bound`. */
-int pm_refine(const pm_model *model, const int32_t *other, double bound, int32_t *labels, double *energy,
-              pm_run *run);
+/* The sum of each term's least cost, from which gaps are measured. */
+double pm_termwise_bound(const pm_model *model);
+
+/* Descent, repair and annealing, on the model's own costs; annealing needs a finite `bound`. */
+int pm_refine(const pm_model *model, double bound, int32_t *labels, double *energy, pm_run *run);
 
 /* A plan that crosses the labels of up to two others, repairs and descends, and keeps their best bound.
  * They must outlive it; `second` may be NULL, and is asked for labels alone. Gives PM_INFEASIBLE for a

@@ -4,20 +4,26 @@ from perturbmap._core.base cimport *
 
 
 cdef extern from "search/search.h" nogil:
-    int pm_refine(const pm_model *model, const int32_t *other, double bound, int32_t *labels, double *energy,
-                  pm_run *run)
+    double pm_termwise_bound(const pm_model *model)
+    int pm_refine(const pm_model *model, double bound, int32_t *labels, double *energy, pm_run *run)
     int pm_refine_plan(const pm_model *model, const pm_plan *first, const pm_plan *second, pm_plan **plan,
                        pm_run *run)
 
 
-def refine(Model model not None, other, double bound, labels, Run run not None):
-    cdef const int32_t *rival = model.labels(other, 1)
+def termwise_bound(Model model not None):
+    cdef double bound
+    with nogil:
+        bound = pm_termwise_bound(&model.c)
+    return bound
+
+
+def refine(Model model not None, double bound, labels, Run run not None):
     cdef int32_t *out = <int32_t *>writing(labels, INT32, model.c.n)
     cdef double energy
     cdef int status
     model.labels(labels, 1)
     with nogil:
-        status = pm_refine(&model.c, rival, bound, out, &energy, &run.c)
+        status = pm_refine(&model.c, bound, out, &energy, &run.c)
     run.check(status)
     return energy
 

@@ -5,6 +5,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -29,6 +30,8 @@ CELLS_PER_DRAW = 2**18
 # Likewise for a layered cut, which takes far longer than messages need to come within 0.1%.
 ARCS_AT_ONCE = 2**18
 ARCS_AS_LAST_RESORT = 2**22
+FEW_EDGES = 2**12
+GLASSY_GAP = 0.2
 
 
 def _if_applicable(
@@ -46,10 +49,15 @@ def _layered_arcs(model: MRF) -> int:
     return 0 if steps <= 1 else model.n_edges * steps * (1 if isinstance(model.pairwise, Linear) else steps)
 
 
+def _is_glassy(model: MRF, dual: Solution) -> bool:
+    """Whether the relaxation is so loose that roof duality would fix few labels, and take long over it."""
+    return GLASSY_GAP * (dual.energy - search.termwise_bound(model._core)) < dual.energy - dual.lower_bound
+
+
 def _searched(model: MRF, found: Solution, bound: float, run: Run) -> Solution:
     """Local search from `found`, with annealing if it is given a bound to measure the gap by."""
     labels = np.array(found.labels)
-    energy = search.refine(model._core, None, bound, labels, run)
+    energy = search.refine(model._core, bound, labels, run)
     if energy > found.energy:
         labels, energy = found.labels, found.energy
     return conclude(model, labels, energy, found.lower_bound, found.method)
@@ -57,14 +65,21 @@ def _searched(model: MRF, found: Solution, bound: float, run: Run) -> Solution:
 
 def _approximate(model: MRF, dual: Solution, run: Run) -> Solution:
     best, steps = dual, [dual.method]
-    if best.energy == math.inf:
-        best = _searched(model, best, -math.inf, run)
-    if model.n_labels > 2 and (moved := _if_applicable(expansion.solve, model, best.labels, run)):
-        best = moved
+    if model.n_labels > 2:
+        if best.energy == math.inf:
+            best = _searched(model, best, -math.inf, run)
+        moved = _if_applicable(expansion.solve, model, best.labels, run)
+    else:
+        worthwhile = model.n_edges <= FEW_EDGES or not _is_glassy(model, dual)
+        moved = _if_applicable(qpbo.solve, model, best.labels, run) if worthwhile else None
+    if moved:
+        best = moved if moved.energy <= best.energy else best
         steps.append(moved.method)
-    bound = max(dual.lower_bound, best.lower_bound)
-    best = conclude(model, best.labels, best.energy, bound, "+".join([*steps, "search"]))
-    return _searched(model, best, bound, run)
+    bound = max(dual.lower_bound, moved.lower_bound if moved else -math.inf)
+    best = conclude(model, best.labels, best.energy, bound, "+".join(steps))
+    if best.optimal:
+        return best
+    return _searched(model, replace(best, method=f"{best.method}+search"), bound, run)
 
 
 def solve(model: MRF, init: Labels | None, run: Run) -> Solution:
@@ -73,8 +88,7 @@ def solve(model: MRF, init: Labels | None, run: Run) -> Solution:
         return cut
     if exact.is_cheap(model, CELLS_AT_ONCE):
         return exact.solve(model, init, run)
-    roof = _if_applicable(qpbo.solve, model, init, run) if model.n_labels == 2 else None
-    dual = roof or trws.solve(model, init, run)
+    dual = trws.solve(model, init, run)
     if dual.optimal:
         return dual
     if ARCS_AT_ONCE < arcs <= ARCS_AS_LAST_RESORT and (
@@ -93,7 +107,9 @@ def prepare(model: MRF, wanted: int, run: Run) -> Prepared:
         return exact.prepare(model, wanted, run)
     moves = dual = None
     if model.n_labels == 2:
-        dual = _if_applicable(qpbo.prepare, model, wanted, run)
+        small = wanted & WANT_LABELS and model.n_edges <= FEW_EDGES
+        if small or not _is_glassy(model, trws.solve(model, None, run)):
+            dual = _if_applicable(qpbo.prepare, model, wanted, run)
     elif wanted & WANT_LABELS and model.n_edges >= model.n_variables:  # messages solve a forest outright
         moves = _if_applicable(expansion.prepare, model, WANT_LABELS, run)
     if not dual and (wanted & WANT_BOUND or not moves):

@@ -72,14 +72,10 @@ def test_repair_agrees_with_enumeration():
         possible, labels = oracles.least_energy(model) < np.inf, np.zeros(7, np.int32)
         outcomes.add(possible)
         if possible:
-            assert (
-                search.refine(model._core, None, -np.inf, labels, serial_run())
-                == model.energy(labels)
-                < np.inf
-            )
+            assert search.refine(model._core, -np.inf, labels, serial_run()) == model.energy(labels) < np.inf
         else:
             with pytest.raises(pm.InfeasibleError):
-                search.refine(model._core, None, -np.inf, labels, serial_run())
+                search.refine(model._core, -np.inf, labels, serial_run())
     assert outcomes == {True, False}
 
 
