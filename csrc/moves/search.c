@@ -5,7 +5,7 @@
 
 /* What a violation left by diffusion costs later, in sweeps of one edge: in a band, and in a list.
  */
-enum { FIRST_SWEEPS = 12, ROUGH_PATIENCE = 40000, FULL_PATIENCE = 100000, LIST_PATIENCE = 2000 };
+enum { FIRST_SWEEPS = 12, ROUGH_PATIENCE = 25000, FULL_PATIENCE = 50000, LIST_PATIENCE = 2000 };
 
 static int search_init(pm_move_search *self, const pm_move_setup *setup, pm_arena *arena)
 {
@@ -29,6 +29,8 @@ static int search_init(pm_move_search *self, const pm_move_setup *setup, pm_aren
                              .found = PM_NEW(arena, int32_t, n),
                              .component = PM_NEW(arena, int32_t, n)};
     int16_t *limits = PM_NEW(arena, int16_t, network->n_flows);
+    self->open = PM_NEW(arena, int16_t, network->plane);
+    if (self->open) self->open += network->reach;
     self->rounded = (pm_capacities){.unit = setup->unit, .ahead = limits, .back = limits};
     self->exact = (pm_capacities){.forward = self->forward,
                                   .backward = self->backward,
@@ -115,9 +117,12 @@ static int visit_alone(pm_move_search *self, bool rough, pm_run *run)
         forget_proof(self);
         PM_TRY(build_alone(self, run));
         for (int64_t before = INT64_MAX;; before = violations, sweeps *= 3) {
-            PM_TRY(pm_cut_diffuse(&self->cut, &self->rounded, sweeps, &violations, run));
-            if (violations * patience <= sweeps * setup->network.n_flows || violations >= before ||
-                sweeps >= PM_MOST_SWEEPS)
+            int64_t swept = setup->network.n_flows;
+            if (before < INT64_MAX && setup->network.n_bands && setup->network.n >= 4096)
+                PM_TRY(PM_KERNEL(run, pm_move_diffuse_nearby)(self, sweeps, &swept, run));
+            PM_TRY(pm_cut_diffuse(&self->cut, &self->rounded, swept < setup->network.n_flows ? 0 : sweeps,
+                                  &violations, run));
+            if (violations * patience <= sweeps * swept || violations >= before || sweeps >= PM_MOST_SWEEPS)
                 break;
         }
         list_negative(self);

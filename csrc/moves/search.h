@@ -72,6 +72,7 @@ typedef struct {
     pm_capacities rounded, exact;
     double *forward, *backward;
     float *slopes;
+    int16_t *open; /* INT16_MAX at the nodes being diffused, when they are not all */
     pm_move_lanes lanes;
     int32_t *found, n_found; /* the nodes that the last step of a visit looked at */
     int32_t *component;
@@ -96,7 +97,13 @@ PM_DECLARE_KERNEL(void, pm_move_costs, (pm_move_search * search, int64_t first, 
  * in 16 bits is not negative in truth, unless the node is oversize. */
 PM_DECLARE_KERNEL(void, pm_move_build, (pm_move_search * search, int64_t first, int64_t end));
 
-/* The same for any model, one edge at a time and with no exception: sets the lanes' slopes and limits. */
+/* One round on bands, near the nodes whose side is -1, which sets `swept` to its number of edges. It does
+ * nothing if that would be most of them. */
+PM_DECLARE_KERNEL(int, pm_move_diffuse_nearby,
+                  (pm_move_search * search, int sweeps, int64_t *swept, pm_run *run));
+
+/* pm_move_build for any model, one edge at a time and with no exception: sets the lanes' slopes and limits.
+ */
 int pm_move_round(const pm_move_search *search, const pm_move_lanes *lanes, pm_run *run);
 
 /* Diffuses the stored flows of the targets in `lanes` on an edge list, and leaves their excess there.

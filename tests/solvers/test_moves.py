@@ -151,6 +151,19 @@ def test_no_move_improves_a_larger_model(method, seed, form):
 
 
 @both
+@pytest.mark.parametrize("connectivity", [4, 8])
+def test_no_move_improves_a_strongly_coupled_picture(method, connectivity):
+    """Flow has far to go around a few faint patches, which are diffused on their own."""
+    rng = np.random.default_rng(0)
+    unary = rng.normal(size=(90, 110, 3)) + np.array([0, 3, 3])
+    unary[5:35, 10:40, 1] -= 3.4
+    unary[60:85, 70:105, 2] -= 3.5
+    model = pm.MRF.grid(unary, weights=8 / connectivity, connectivity=connectivity)
+    found = pm.solve(model, method)
+    assert found.energy == pytest.approx(best_move_by_cuts(model, found.labels, method), 1e-12)
+
+
+@both
 def test_a_graph_with_more_labels_than_lanes(method):
     rng = np.random.default_rng(0)
     model = pm.MRF(rng.normal(size=(300, 19)), random_edges(rng, 300, 600), pm.Linear(3), 0.3)
