@@ -93,13 +93,12 @@ def score_matching(series: Floats, pattern: Pattern, added_variance: float, run:
     history = [0.0]
 
     def record(z: Floats) -> None:
-        history.append(
-            -float(np.sum(z * target)) / 2
-        )  # the residual of conjugate gradients is orthogonal to z
-        run.advance(1)
         if not np.abs(z[:n] / target[:n]).max() < 1e12:
             raise StopIteration
         last[:] = z
+        # The residual of conjugate gradients is orthogonal to z, which gives the objective for free.
+        history.append(-float(np.sum(z * target)) / 2)
+        run.advance(1)
 
     last = np.zeros(pattern.size)
     estimate = Estimate(last, history)

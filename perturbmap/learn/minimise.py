@@ -92,11 +92,12 @@ def minimise(
             break
     estimate, excess = Estimate(path[-1], values, unfixed), np.array(values) - values[-1]
     if not bounded and excess[0] > _NEAR:
-        # Near a minimum, four times the last stretch costs 16 times as much. On a slope that only
-        # flattens out, that stretch was long, and the cost explodes.
+        # Near a minimum, four times the last stretch costs 16 times as much either way. On a slope that
+        # only flattens out, the cost explodes going back, or never rises going on.
         before = int(np.count_nonzero(excess > _NEAR)) - 1
         stretch = path[-1] - path[before]
-        if objective(path[-1] - 4 * stretch)[0] - values[-1] > 1000 * excess[before]:
+        back, on = (objective(path[-1] + times * stretch)[0] - values[-1] for times in (-4, 4))
+        if back > 1000 * excess[before] or abs(on) < _NEAR / 10:
             stop = int(np.argmax(excess < _SETTLED))
             return Estimate(path[stop], values[: stop + 1], unfixed, stretch[None])
     if slope > 0.1:

@@ -40,8 +40,9 @@ def classification(scores: Floats) -> Contrast:
     def surplus(z: float) -> float:
         return math.log(expit(scores - z).sum() / len(scores) + 1e-300)
 
-    low, high = scores[scores > -math.inf].min() - 40, scores.max() + math.log(scores.shape[1]) + 1
-    shift = float(brentq(surplus, low, high, maxiter=1000))
+    low, high = scores[scores > -math.inf].min(), scores.max()
+    margin = 40 + 1e-9 * max(abs(low), abs(high))
+    shift = float(brentq(surplus, low - margin, high + margin, maxiter=1000))
     logits = scores - shift
     logits[:, 0] *= -1
     slopes = expit(logits)

@@ -154,8 +154,8 @@ def _fit(
 
         estimate, gradients = average(gradient_at, theta, Gain(basis, signs), norm, n_steps, lead, run)
     estimate.unfixed = start.unfixed
-    # Where the pseudolikelihood runs away, so does this method, unless its samples ever push back.
-    if start.escape is not None and (gradients @ start.escape[0]).max() < PUSHBACK:
+    # Where the pseudolikelihood runs away, so does this method, unless its samples push back and settle.
+    if start.escape is not None and (estimate.failure or (gradients @ start.escape[0]).max() < PUSHBACK):
         return Estimate(theta, estimate.history, start.unfixed, start.escape)
     return estimate
 

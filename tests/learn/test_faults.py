@@ -65,6 +65,13 @@ def test_a_variable_never_seen(method):
     warned(r"cannot fix .*variable 3", fit_potentials, samples, [(0, 1), (1, 2)], method, l2=0)
 
 
+def test_a_runaway_that_no_single_change_shows():
+    tied = pm.MRF(np.zeros((2, 2)), [(0, 1)], weights=np.inf)
+    warned(
+        r"theta\[0\] to infinity", fit_weights, [pm.MRF([[0, 50], [0, 0]], []), tied], [[0, 0]], "likelihood"
+    )
+
+
 def test_voids_everywhere_leave_local_methods_nothing():
     labels = exact_samples(TERMS, [0.8, 0.5, 0.3], 3000)
     labels[::2, :, 1] = labels[1::2, 0] = -1

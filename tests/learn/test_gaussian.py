@@ -64,8 +64,9 @@ def test_many_variables_stay_sparse():
 def test_degenerate_data(method):
     samples, edges, _ = chain(4, 100)
     samples[:, 2] = 2 * samples[:, 1]
-    with pytest.warns(FitWarning, match="variable [12] to infinity"):
-        assert np.isfinite(fit_gaussian(samples, edges, method).precision.data).all()
+    with pytest.warns(FitWarning, match="variable [012] to infinity"):
+        fits = fit_gaussian(samples, edges, method), fit_gaussian([[0, 0], [1, 1]], [(0, 1)], method)
+    assert all(np.isfinite([*fit.precision.data, *fit.history]).all() for fit in fits)
     assert fit_gaussian(samples, edges, "denoising_score_matching").converged
     samples[:, 2] = 0.1
     with pytest.raises(ValueError, match=r"samples\[:, 2\] is constant"):
