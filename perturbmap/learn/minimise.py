@@ -1,5 +1,6 @@
 """Minimising a deterministic objective, and telling whether it has one finite minimum."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -38,7 +39,7 @@ def refined(objective: Objective, theta: Floats, basis: Floats) -> Whitening:
 
 
 def _descend(
-    objective: Objective, start: Floats, basis: Floats | None, bounded: bool, run: Run
+    objective: Objective, start: Floats, value: float, basis: Floats | None, bounded: bool, run: Run
 ) -> tuple[list[float], list[Floats], float]:
     """Each step's value and place (only the last place if `bounded`), and the slope that is left."""
     from scipy.optimize import minimize
@@ -64,9 +65,11 @@ def _descend(
     origin = np.zeros(len(start) if basis is None else basis.shape[1])
     if not origin.size:
         return values, path, 0.0
-    options: Any = {"maxiter": _MOST_STEPS, "gtol": 1e-4 if bounded else 1e-5}
+    # Below this slope, the gain of a step is lost in the rounding of the objective.
+    least_slope = 1e-4 if bounded else 5e-8 * math.sqrt(max(abs(value), 1))
+    options: Any = {"maxiter": _MOST_STEPS, "gtol": least_slope}
     if basis is None:
-        options.update(ftol=0, gtol=1e-4 if bounded else 0)
+        options.update(ftol=0, gtol=least_slope * bounded)
         found = minimize(whitened, origin, jac=True, method="L-BFGS-B", callback=record, options=options)
     else:
         found = minimize(whitened, origin, jac=True, method="BFGS", callback=record, options=options)
@@ -82,7 +85,7 @@ def minimise(
     for restart in range(_MOST_RESTARTS if whiten else 1):
         basis, flat = whiten(path[-1]) if whiten else (None, np.zeros(0, bool))
         kept = None if basis is None else basis[:, ~flat]
-        more, places, slope = _descend(objective, path[-1], kept, bounded and not whiten, run)
+        more, places, slope = _descend(objective, path[-1], values[-1], kept, bounded and not whiten, run)
         gain = values[-1] - min(more, default=values[-1])
         if basis is not None and (restart == 0 or (unfixed is not None and flat.sum() < len(unfixed))):
             unfixed = basis.T[flat] if flat.any() else None

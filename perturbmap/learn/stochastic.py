@@ -137,9 +137,12 @@ def _fit(
 ) -> Estimate:
     theta = start.theta if signs is None else np.where(signs * start.theta < 0, 0, start.theta)
     basis = spread = None
+    frozen = np.zeros((2, family.size, 0))
     if not family.is_white:
-        basis = whitening(family.curvature(theta, False, run))[0]
+        basis, flat = whitening(family.curvature(theta, False, run))
         spread = family.curvature(0 * theta, False, run)
+        if lead:  # chains change one label at a time, so they never answer a step along a flat direction
+            frozen = np.array([np.linalg.inv(basis).T[:, flat], basis[:, flat]])
 
     def norm(step: Floats) -> float:
         return math.sqrt(abs(np.sum(step * (step if spread is None else spread @ step))) / family.n_sites)
@@ -150,7 +153,8 @@ def _fit(
 
         def gradient_at(theta: Floats) -> tuple[float, Floats]:
             parts = [family.penalty(theta), *each(lambda source: source(theta), sources)]
-            return sum(value for value, _ in parts), np.sum([gradient for _, gradient in parts], axis=0)
+            total = np.sum([gradient for _, gradient in parts], axis=0)
+            return sum(value for value, _ in parts), total - frozen[0] @ (total @ frozen[1])
 
         estimate, gradients = average(gradient_at, theta, Gain(basis, signs), norm, n_steps, lead, run)
     estimate.unfixed = start.unfixed

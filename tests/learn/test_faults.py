@@ -72,6 +72,13 @@ def test_a_runaway_that_no_single_change_shows():
     )
 
 
+def test_chains_that_cannot_move_leave_their_weight_alone():
+    terms = [pm.MRF([[0, 1], [0, 0]], []), pm.MRF(np.zeros((2, 2)), [(0, 1)], weights=np.inf)]
+    labels = [[0, 0]] * 1000 + [[1, 1]] * 501
+    assert warned("cannot fix", fit_weights, terms, labels, "sml").theta[0] == 0
+    assert fit_weights(terms, labels).theta[0] == pytest.approx(np.log(1000 / 501))
+
+
 def test_voids_everywhere_leave_local_methods_nothing():
     labels = exact_samples(TERMS, [0.8, 0.5, 0.3], 3000)
     labels[::2, :, 1] = labels[1::2, 0] = -1
