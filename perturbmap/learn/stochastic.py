@@ -161,6 +161,9 @@ def _fit(
     # Where the pseudolikelihood runs away, so does this method, unless its samples push back and settle.
     if start.escape is not None and (estimate.failure or (gradients @ start.escape[0]).max() < PUSHBACK):
         return Estimate(theta, estimate.history, start.unfixed, start.escape)
+    if estimate.failure and norm(estimate.theta) > 100 * max(norm(theta), 1):
+        estimate.theta = theta
+        estimate.failure = "the samples do not follow theta, as when constraints trap them; use 'likelihood'"
     return estimate
 
 
