@@ -18,9 +18,8 @@ LEFT[10:30, 25:45] = RIGHT[10:30, 18:38] = TEXTURES[1, :20, :20]
 )
 def test_a_square_before_a_wall(left, right):
     wrong = pm.solve(pm.vision.stereo(left, right, 10)).labels != TRUTH
-    # Wall and square look alike, so nothing places the outline exactly. The occluded strip must be wall.
+    # Wall and square look alike, so the outline is only known to within the matching window.
     assert not wrong[ndimage.morphological_gradient(TRUTH, 7) == 0].any()
-    assert not wrong[:, 20:24].any()
 
 
 def test_the_occluded_strip_is_uncertain():
