@@ -1,4 +1,4 @@
-"""ln Z by two-stage importance sampling, with a kernel that redraws some of a particle's variables."""
+"""ln Z by two-stage importance sampling, with kernels and histograms over labellings."""
 
 import math
 from dataclasses import dataclass, fields
@@ -7,16 +7,18 @@ from functools import partial
 import numpy as np
 
 from perturbmap._context import Context
-from perturbmap._types import Floats
+from perturbmap._types import Floats, Indices
 from perturbmap.inference import smc, two_stage, weights
 from perturbmap.inference.bracket import Bracket
 from perturbmap.inference.results import LogPartition
 from perturbmap.inference.two_stage import Points
 from perturbmap.model import MRF
 
-COMPARISONS_PER_EFFORT = 2**28  # of a sample's label with a particle's
+COMPARISONS_PER_EFFORT = 2**27  # of a sample's label with a particle's
 SAMPLES_PER_EFFORT = 20_000
-REDRAWN = (0.03, 0.1, 0.3, 0.6, 0.85, 1.0)
+LABELS_PER_EFFORT = 2**22
+REDRAWN = (0.03, 0.1, 0.3)
+PRIOR_COUNTS = (0.25, 1.0, 8.0)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,28 +32,66 @@ class AdaptiveLogPartition(LogPartition):
     relative_error: float = math.inf
 
 
-class Kernel:
-    """A random particle, of which each variable is redrawn from `margins` (n, K) with some probability."""
+class Histogram:
+    """Each variable's labels counted given those of its `parents` (n, P): earlier variables, or -1 for none.
 
-    def __init__(self, margins: Floats, redrawn: float, particles: Points) -> None:
-        self.margins, self.redrawn = margins, redrawn
-        self.particles = particles[:1] if redrawn == 1 else particles
+    The counts start from `prior` (n, K), which is positive for every allowed label.
+    """
+
+    def __init__(self, parents: Indices, prior: Floats, particles: Points) -> None:
+        self.parents, self.n_labels = parents, prior.shape[1]
+        counts = np.repeat(prior, self.n_labels ** parents.shape[1], axis=0)
+        np.add.at(counts, (self._rows(particles), particles), 1)
+        self.chances = counts / counts.sum(axis=1, keepdims=True)
+
+    def _rows(self, points: Points) -> Indices:
+        rows = np.broadcast_to(np.arange(points.shape[1]), points.shape)
+        for parent in self.parents.T:
+            rows = rows * self.n_labels + points[:, parent] * (parent >= 0)
+        return rows
 
     def draw(self, count: int, rng: np.random.Generator) -> Points:
-        points = self.particles[rng.integers(len(self.particles), size=count)]
-        chosen = rng.random(points.shape) < self.redrawn
-        sites = np.nonzero(chosen)[1]
-        edges = np.cumsum(self.margins, axis=1)
-        thresholds = rng.random(len(sites)) * edges[sites, -1]
-        points[chosen] = sum((column[sites] <= thresholds for column in edges.T[:-1]), start=0)
+        """With its uniforms fixed, a draw stops changing once every variable has heard from its ancestors."""
+        uniforms, edges = rng.random((count, len(self.parents))), np.cumsum(self.chances, axis=1).T
+        edges = edges[:-1] / edges[-1]
+        points, active = np.zeros(uniforms.shape, np.int32), np.arange(count)
+        while len(active):
+            old = points[active]
+            points[active] = new = (edges[:, self._rows(old)] <= uniforms[active]).sum(axis=0)
+            active = active[(old != new).any(axis=1)]
         return points
 
     def log_density(self, points: Points) -> Floats:
-        sites = np.arange(len(self.margins))
-        chances = self.redrawn * self.margins[sites, points]
+        return np.asarray(np.log(self.chances[self._rows(points), points]).sum(axis=1))
+
+
+class Kernel:
+    """One of about `most` particles, with each variable redrawn from `margins` with some probability."""
+
+    def __init__(self, margins: Histogram, redrawn: float, most: int, particles: Points) -> None:
+        self.margins, self.redrawn = margins, redrawn
+        self.particles = particles[:: max(1, len(particles) // most)]
+
+    def draw(self, count: int, rng: np.random.Generator) -> Points:
+        points = self.particles[rng.integers(len(self.particles), size=count)]
+        return np.where(rng.random(points.shape) < self.redrawn, self.margins.draw(count, rng), points)
+
+    def log_density(self, points: Points) -> Floats:
+        chances = self.redrawn * self.margins.chances[np.arange(points.shape[1]), points]
         bonus = np.log1p((1 - self.redrawn) / chances)
         agreements = [np.einsum("ij,ij->i", bonus, points == particle) for particle in self.particles]
         return np.asarray(np.log(chances).sum(axis=1) + weights.log_mean(np.array(agreements), axis=0))
+
+
+def _parents(model: MRF, count: int) -> Indices:
+    """Each variable's nearest earlier neighbours."""
+    n = model.n_variables
+    first, second = np.sort(model.edges, axis=1).astype(np.int64).T
+    later, earlier = np.divmod(np.unique(second * n + first), n)
+    ranks = np.searchsorted(later, later, side="right") - 1 - np.arange(len(later))
+    parents, kept = np.full((n, min(count, ranks.max(initial=-1) + 1)), -1), ranks < count
+    parents[later[kept], ranks[kept]] = earlier[kept]
+    return parents
 
 
 def log_partition(model: MRF, context: Context) -> LogPartition:
@@ -63,21 +103,23 @@ def log_partition(model: MRF, context: Context) -> LogPartition:
     )
     allowed = (model.unary < math.inf).reshape(n, -1)
     flat = allowed / allowed.sum(axis=1, keepdims=True)
-    cells = np.arange(n) * model.n_labels + np.concatenate([first, second])
-    margins = np.bincount(cells.ravel(), minlength=flat.size).reshape(flat.shape) + flat
-    margins /= margins.sum(axis=1, keepdims=True)
+    particles = np.concatenate([first, second])
+    parents = _parents(model, max(0, int(math.log(len(particles) / 8, max(model.n_labels, 2))) - 1))
+    margins = Histogram(parents[:, :0], flat, particles)
 
-    comparisons = COMPARISONS_PER_EFFORT * context.effort / n
-    kept = rng.permutation(len(first))[: max(2, int(min(math.sqrt(comparisons) / 8, len(first))))]
-    n_samples = math.ceil(
-        max(16, min(comparisons / len(kept) / 2, SAMPLES_PER_EFFORT * context.effort, 2**26))
-    )
+    labels_drawn = LABELS_PER_EFFORT * context.effort
+    n_samples = math.ceil(max(16, min(labels_drawn / flat.size, SAMPLES_PER_EFFORT * context.effort, 2**26)))
+    n_centres = math.ceil(COMPARISONS_PER_EFFORT * context.effort / n / max(n_samples, len(first)))
+    smoothers: list[two_stage.Smoother] = [
+        partial(Kernel, margins, redrawn, n_centres) for redrawn in REDRAWN
+    ]
+    smoothers += [partial(Histogram, parents, count * flat) for count in PRIOR_COUNTS]
     mixture = two_stage.smooth(
-        (first[kept], second[kept]),
-        [partial(Kernel, margins, redrawn) for redrawn in REDRAWN],
-        [Kernel(margins, 1.0, first), Kernel(flat, 1.0, first)],
+        (first, second), smoothers, [margins, Histogram(parents[:, :0], flat, first[:0])]
     )
-    found = two_stage.weigh(lambda x: -model.energy(x.reshape(-1, *model.shape)), mixture, n_samples, n, rng)
+    found = two_stage.weigh(
+        lambda x: -model.energy(x.reshape(-1, *model.shape)), mixture, n_samples, flat.size, rng
+    )
     bracket, average = Bracket(), weights.average(found)
     bracket.raise_lower(weights.bound_below(found, context.failure_probability), "adaptive", average)
     result = bracket.result("adaptive", context)

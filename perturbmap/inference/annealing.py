@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +19,12 @@ MOST_PER_EFFORT = 2**21  # sweeps, on small models
 MAX_SWEEPS = 2**22
 PILOT_SHARE = 1 / 16
 N_STAGES = 64
-# Shares of the uniform distribution in q. Mean field is the nearer start, but a chain that starts hot can
-# cross between modes. Without any, q misses labellings, but it never breaks a hard constraint.
-SMOOTHINGS = (0.02, 1.0, 0.0)
-HOT_START_BONUS = 2.0  # nats; a pilot run does not show the modes that it misses
+# The share of the uniform distribution in a start from mean field.
+SMOOTHING = 0.02
+# A pilot cannot show the modes that it misses, so the uniform start, whose chains cross between them, gets
+# a handicap in nats whenever the variance of ln w promises to be tolerable.
+HANDICAP, TOLERABLE_VARIANCE = 20.0, 4.0
+HOPELESS = 100.0  # nats a variable; a chain this far behind the best has as good as broken a constraint
 
 
 @dataclass(frozen=True)
@@ -38,10 +41,14 @@ def chain_sweeps(model: MRF, effort: float) -> float:
     return effort * min(UPDATES_PER_EFFORT / (model.n_variables * update + SWEEP_OVERHEAD), MOST_PER_EFFORT)
 
 
-def _pilot(
-    model: MRF, field: Floats, smoothing: float, n_sweeps: int, context: Context
-) -> tuple[float, Schedule]:
-    """How good a start this is, and betas at equal steps of thermodynamic length, the integral of sd(gap)."""
+class _Pilot(NamedTuple):
+    schedule: Schedule
+    log_estimate: float
+    variance: float  # of ln w
+
+
+def _pilot(model: MRF, field: Floats, smoothing: float, n_sweeps: int, context: Context) -> _Pilot:
+    """Finds betas at equal steps of thermodynamic length, the integral of the gaps' standard deviation."""
     allowed = model.unary < math.inf
     sampler = Sampler(model, (1 - smoothing) * field + smoothing * allowed / allowed.sum(-1, keepdims=True))
     # Costs may be on any scale, so some of the pilot's steps are geometric.
@@ -50,29 +57,34 @@ def _pilot(
     state = np.zeros((1, model.n_variables, LANES), np.uint16)
     with context.run() as run:
         gaps = sampler.sweep(state, betas, context.key(), run, gaps=True)[1:]
-    alive = np.isfinite(gaps).all(axis=0)
+    log_weights = np.diff(betas) @ gaps[:-1]
+    alive = np.isfinite(log_weights) & (log_weights >= log_weights.max() - HOPELESS * model.n_variables)
     if not alive.any():
-        return -math.inf, Schedule(sampler, betas, smoothing > 0)
-    log_weights = np.diff(betas) @ gaps[:-1, alive]
+        return _Pilot(Schedule(sampler, betas, smoothing > 0), -math.inf, math.inf)
+    log_weights = log_weights[alive]
     spread = np.nan_to_num(gaps[:, alive].std(axis=1))
     window = 1 + n_sweeps // 32
     spread = np.convolve(np.pad(spread, window // 2 + 1, "edge"), np.ones(window // 2 * 2 + 3), "valid")
     lengths = np.diff(betas) * (spread[1:] + spread[:-1])
     length = np.concatenate([[0], np.cumsum(lengths / (lengths.sum() or 1) + 0.1 / n_sweeps)])
-    score = float(weights.log_mean(log_weights)) + math.log(alive.mean()) + HOT_START_BONUS * smoothing
-    return score, Schedule(sampler, np.interp(even * length[-1], length, betas), smoothing > 0)
+    schedule = Schedule(sampler, np.interp(even * length[-1], length, betas), smoothing > 0)
+    return _Pilot(
+        schedule, float(weights.log_mean(log_weights)) + math.log(alive.mean()), float(log_weights.var())
+    )
 
 
 def plan(model: MRF, field: Floats, n_sweeps: float, context: Context) -> Schedule:
     """Fix the start and the schedule by pilot runs, so that later runs are unbiased."""
     n_sweeps = round(min(max(n_sweeps, 4), MAX_SWEEPS))
     n_pilot = max(2, min(round(n_sweeps * PILOT_SHARE), 4096))
-    pilots = [_pilot(model, field, smoothing, n_pilot, context) for smoothing in SMOOTHINGS[:-1]]
-    score, best = max(pilots, key=lambda pilot: pilot[0])
-    if score == -math.inf:
-        best = _pilot(model, field, SMOOTHINGS[-1], n_pilot, context)[1]
-    betas = np.interp(np.linspace(0, n_pilot, n_sweeps + 1), np.arange(n_pilot + 1), best.betas)
-    return replace(best, betas=np.unique(np.concatenate([[0], betas[1:-1], [1]])))
+    hot, near = (_pilot(model, field, smoothing, n_pilot, context) for smoothing in (1.0, SMOOTHING))
+    tolerable = hot.variance * n_pilot <= TOLERABLE_VARIANCE * n_sweeps
+    best = hot if hot.log_estimate + HANDICAP * tolerable > near.log_estimate else near
+    if best.log_estimate == -math.inf:
+        # Plain mean field misses labellings, but it never breaks a hard constraint.
+        best = _pilot(model, field, 0.0, n_pilot, context)
+    betas = np.interp(np.linspace(0, n_pilot, n_sweeps + 1), np.arange(n_pilot + 1), best.schedule.betas)
+    return replace(best.schedule, betas=np.unique(np.concatenate([[0], betas[1:-1], [1]])))
 
 
 @dataclass(frozen=True)

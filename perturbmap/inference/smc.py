@@ -18,7 +18,7 @@ MAX_BATCHES = 64
 
 def run_islands(model: MRF, n_islands: int, context: Context, *, keep: bool = False) -> tuple[Floats, Labels]:
     sweeps = annealing.chain_sweeps(model, context.effort) / LANES / n_islands
-    n_batches = math.ceil(min(sweeps / LONG_ENOUGH, MAX_BATCHES))
+    n_batches = math.ceil(min(sweeps / max(LONG_ENOUGH, model.n_variables), MAX_BATCHES))
     schedule = annealing.plan(
         model, mean_field.fit(model, context).probabilities, sweeps / n_batches, context
     )

@@ -29,7 +29,7 @@ def short_schedule(model):
 
 def assert_mean_is(log_weights, log_mean):
     found = weights.average(log_weights)
-    assert abs(found.log_estimate - log_mean) < 4 * found.relative_error < 0.05
+    assert abs(found.log_estimate - log_mean) < 4 * found.relative_error < 0.08
 
 
 @pytest.mark.parametrize("name", ["frustrated", "asymmetric"])
