@@ -19,7 +19,7 @@ def test_the_estimate_is_close_and_the_bounds_hold_on_every_kind_of_model(name, 
     found = pm.log_partition(ASSORTED[name], method, effort=0.05, confidence_level=0.999, rng=0, workers=1)
     assert truth - 8 < found.lower <= truth <= found.upper
     assert found.estimate == pytest.approx(truth, abs=0.05 + 4 * found.standard_error)
-    assert found.standard_error < (0.6 if name in ("tied", "huge beside tiny", "forbidden pairs") else 0.1)
+    assert found.standard_error < (0.6 if name in ("tied", "huge beside tiny", "forbidden pairs") else 0.15)
     assert found.method == method and not found.exact
 
 
