@@ -60,6 +60,8 @@ class BuildCore(build_ext):
         for extension in self.extensions:
             extension.extra_objects = [library]
             extension.depends = [library]
+            # Bindings choose among the kernels too.
+            extension.define_macros = [*extension.define_macros, *[("PM_X86_PATHS", None)] * bool(paths)]
             extension.extra_compile_args = ["/std:c11"] if msvc else ["-O1", "-g0"]
             extension.extra_link_args = [] if msvc else ["-pthread", "-lm", *EXTRA_FLAGS]
         self.parallel = os.cpu_count()

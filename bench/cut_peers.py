@@ -25,8 +25,8 @@ class Peers:
         model = case.model()
         self.case = case
         self.edges = np.array(model.edges)
-        self.weights = model.weights[model.topology.inside]
-        self.integer_weights = np.repeat((self.weights * INTEGER_SCALE).astype(np.int32)[:, None], 2, axis=1)
+        self.inside = model.topology.inside
+        self.weights = model.weights[self.inside]
         self.structures = []
         for offset in getattr(model.topology, "offsets", ()):
             structure = np.zeros((3,) * len(offset))
@@ -52,12 +52,16 @@ class Peers:
     def pymaxflow(self, slopes: Floats) -> Any:
         return self._cut(*self._graph(), slopes)
 
-    def bkgco(self, slopes: Floats) -> Any:
+    def integer_weights(self) -> Any:
+        scaled = (self.case.weights * INTEGER_SCALE).astype(np.int32)[self.inside]
+        return np.stack([scaled, scaled], axis=1)
+
+    def bkgco(self, slopes: Floats, integer_weights: Any) -> Any:
         terminals = np.zeros((slopes.size, 2), np.int32)
         terminals[:, 0] = slopes.ravel() * INTEGER_SCALE
         with bkgco.BKGraph(len(self.edges), dtype=np.int32) as graph:
             graph.add_tweights(terminals)
-            graph.add_edges(self.edges, self.integer_weights)
+            graph.add_edges(self.edges, integer_weights)
             graph.maxflow()
             return graph.get_segments()
 
@@ -66,7 +70,7 @@ class Peers:
         rng, slopes = np.random.default_rng(0), slopes_of(self.case)
         graph, nodes = self._graph()
         self._cut(graph, nodes, slopes)
-        last = np.zeros(slopes.shape)
+        last, integer_weights = np.zeros(slopes.shape), self.integer_weights()
 
         def keeping_flow() -> Any:
             nonlocal last
@@ -76,5 +80,5 @@ class Peers:
         return {
             "PyMaxflow, flow kept": keeping_flow,
             "PyMaxflow, rebuilt": lambda: self.pymaxflow(slopes + rng.logistic(size=slopes.shape)),
-            "bkgco, int32": lambda: self.bkgco(slopes + rng.logistic(size=slopes.shape)),
+            "bkgco, int32": lambda: self.bkgco(slopes + rng.logistic(size=slopes.shape), integer_weights),
         }

@@ -1,7 +1,8 @@
 """Binary cuts beside PyMaxflow and bkgco, on one thread: perturbed draws, and one cold solve.
 
 Ours is a whole call: model building, warm-up, noise, certificates and counts. A peer's draw is the mean of
-its later draws, without its set-up. Arguments select the cases whose names contain them.
+its later draws, without its set-up. Its cold solve includes building its graph from the weights and a
+ready edge list. Arguments select the cases whose names contain them.
 """
 
 import math
@@ -46,7 +47,9 @@ def time_solve(case: Case, peers: Peers) -> tuple[float, str, float]:
         raise SystemExit("the energies differ")
     times = {
         "PyMaxflow": best_time(lambda: peers.pymaxflow(slopes_of(case)), 0.4, most=20),
-        "bkgco, int32": best_time(lambda: peers.bkgco(slopes_of(case)), 0.4, most=20),
+        "bkgco, int32": best_time(
+            lambda: peers.bkgco(slopes_of(case), peers.integer_weights()), 0.4, most=20
+        ),
     }
     return best_time(lambda: pm.solve(case.model(), workers=1), 0.4, most=20), *_fastest(times)
 

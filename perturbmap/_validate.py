@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from perturbmap import _pages
 from perturbmap._types import Floats, Indices, Mask
 
 T = TypeVar("T")
@@ -48,7 +49,10 @@ def real_array(name: str, value: ArrayLike) -> NDArray[Any]:
 
 def float_copy(name: str, value: ArrayLike) -> Floats:
     """A C-ordered float64 copy."""
-    return np.array(real_array(name, value), dtype=np.float64, order="C")
+    given = real_array(name, value)
+    copy = _pages.empty(given.shape, np.float64)
+    copy[...] = given
+    return copy
 
 
 def finite_array(name: str, value: ArrayLike) -> Floats:

@@ -38,8 +38,12 @@ PM_INLINE void pair_costs(const pm_model *model, int kind, pm_span span, const i
     pm_model fixed = *model;
     fixed.kind = kind;
     const int32_t *first = labels + span.first, *second = labels + span.second;
-    for (int64_t t = 0; t < span.count; t++)
-        costs[t] = pm_pair_cost(&fixed, span.slot + t, span.second + t, first[t], second[t]);
+    for (int64_t t = 0; t < span.count; t++) {
+        double weight = fixed.weights[span.slot + t];
+        costs[t] = kind == PM_POTTS
+                       ? (first[t] != second[t] ? weight : 0)
+                       : pm_pair_cost(&fixed, span.slot + t, span.second + t, first[t], second[t]);
+    }
 }
 
 double PM_ISA(pm_energy)(const pm_model *model, const double *unary, const int32_t *labels)

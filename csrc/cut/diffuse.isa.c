@@ -6,13 +6,10 @@ enum { CHUNK = 512 };
 void PM_ISA(pm_round_limits)(const double *restrict capacities, double unit, int64_t count,
                              int16_t *restrict limits)
 {
-    double scale = 1 / unit;
+    double scale = 1 / unit, limit = PM_FLOW_LIMIT;
     for (int64_t t = 0; t < count; t++) {
-        double scaled = PM_MIN(capacities[t] * scale, PM_FLOW_LIMIT);
-        /* Compared unscaled, since a tiny capacity can underflow when scaled. */
-        double nearest = scaled + 0x1p52 - 0x1p52;
-        limits[t] =
-            (int16_t)(int32_t)PM_MIN(nearest + (nearest * unit < capacities[t] ? 1.0 : 0.0), PM_FLOW_LIMIT);
+        double scaled = PM_MIN(capacities[t] * scale, limit), nearest = scaled + 0x1p52;
+        limits[t] = (int16_t)(pm_double_bits(nearest) + (nearest - 0x1p52 < scaled));
     }
 }
 

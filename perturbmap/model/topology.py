@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from perturbmap import _validate
+from perturbmap import _pages, _validate
 from perturbmap._types import Floats, Labels, Mask
 from perturbmap.model.limits import MAX_EDGES, MAX_OFFSETS, check_limit
 
@@ -118,7 +118,7 @@ class Grid:
                 f"weights has shape {given.shape}, but this grid takes a scalar, {self.slot_shape[:1]} or "
                 f"{self.slot_shape}" + ("; transpose its axes" if swapped else "")
             )
-        slots = np.empty(self.slot_shape)
+        slots = _pages.empty(self.slot_shape, np.float64)
         slots[...] = given
         for d, offset in enumerate(self.offsets):
             for axis, step in enumerate(offset):
