@@ -16,7 +16,7 @@ from perturbmap.inference.tally import Tally, most_parts
 from perturbmap.inference.weights import log_mean
 from perturbmap.model import MRF
 
-SWEEPS_PER_DRAW = 4
+LEAST_SWEEPS = 4
 PILOT_SHARE, LEAST_PILOT_BATCHES, MOST_PILOT_BATCHES = 1 / 16, 4, 16
 LEAST_EFFECTIVE_DRAWS = 14
 ENVELOPE_EFFORTS = 1 / 4, 1
@@ -71,8 +71,13 @@ class Draws:
         return self.guide.sampler
 
     @property
+    def n_sweeps(self) -> int:
+        """Sweeps average the small clusters of a draw more cheaply than more draws would."""
+        return max(self.guide.work // (2 * self.sampler.kernel.work), LEAST_SWEEPS)
+
+    @property
     def work(self) -> float:
-        return self.n_parts * (self.guide.work + SWEEPS_PER_DRAW * self.sampler.kernel.work)
+        return self.n_parts * (self.guide.work + self.n_sweeps * self.sampler.kernel.work)
 
     def part(self, first: int, count: int) -> "Draws":
         return replace(self, n_parts=count)
@@ -86,13 +91,13 @@ class Draws:
             state, logs = self.guide.draw(self.n_parts, derived_key(key, 2 * step), run, first)
             # The limit keeps float32 sums finite; a weight near it is all that counts anyway.
             weights = np.exp(np.minimum(logs - self.usual_log_weight, 60)).astype(np.float32)
-            sums, pairs = tally.records(weights.reshape(-1, LANES), SWEEPS_PER_DRAW)
+            sums, pairs = tally.records(weights.reshape(-1, LANES), self.n_sweeps)
             sweep_key = derived_key(key, 2 * step + 1)
             self.sampler.kernel.climb(
                 state[:, None],
                 heats,
                 periods,
-                SWEEPS_PER_DRAW,
+                self.n_sweeps,
                 1,
                 sweep_key,
                 first,
