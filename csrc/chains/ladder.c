@@ -9,6 +9,7 @@ typedef struct {
     const pm_ladders *ladders;
     int64_t index, step;
     pm_forest *forests; /* one for each thread */
+    int64_t *traded;    /* for each pair of rungs, the steps whose trade is over */
     bool threaded;
 } ladder;
 
@@ -72,16 +73,23 @@ done:
 }
 
 /* Even and odd pairs of rungs take turns, so that a cluster keeps travelling one way. */
-static int move_pair(void *argument, int64_t pair, pm_run *run)
+static int64_t count_trades(const ladder *self) { return (self->ladders->n_rungs - self->step % 2) / 2; }
+
+/* The trades, and then the rungs' own moves. The hot ones take longest, so they go first. */
+static int do_task(void *argument, int64_t task, pm_run *run)
 {
     const ladder *self = argument;
-    int64_t lower = 2 * pair - self->step % 2, n_rungs = self->ladders->n_rungs;
-    int status = PM_OK;
-    if (lower >= 0 && lower + 1 < n_rungs) PM_TRY(move_clusters(self, lower, true, run));
-    for (int64_t rung = PM_MAX(lower, 0); rung < PM_MIN(lower + 2, n_rungs); rung++)
-        PM_TRY(move_rung(self, rung, run));
-done:
-    return status;
+    int64_t n_trades = count_trades(self), parity = self->step % 2;
+    if (task < n_trades) {
+        int64_t trade = n_trades - 1 - task;
+        int status = move_clusters(self, 2 * trade + parity, true, run);
+        if (self->threaded && status == PM_OK) pm_post(run, &self->traded[trade], self->step + 1);
+        return status;
+    }
+    int64_t rung = self->ladders->n_rungs - 1 - (task - n_trades), trade = (rung - parity) / 2;
+    bool waits = self->threaded && rung >= parity && trade < n_trades;
+    return waits && pm_await(run, &self->traded[trade], self->step + 1) != PM_OK ? PM_STOPPED
+                                                                                 : move_rung(self, rung, run);
 }
 
 static int climb_one(void *argument, int64_t index, pm_run *run)
@@ -90,15 +98,16 @@ static int climb_one(void *argument, int64_t index, pm_run *run)
     ladder self = *(const ladder *)argument;
     int64_t n_rungs = self.ladders->n_rungs;
     self.index = index, self.forests = PM_NEW(&arena, pm_forest, run->n_threads);
-    self.threaded = run->n_threads > 1 && n_rungs > 2 && self.sampler->work * n_rungs > THREADED_WORK;
+    self.traded = PM_NEW(&arena, int64_t, n_rungs);
+    self.threaded = run->n_threads > 1 && n_rungs > 1 && self.sampler->work * n_rungs > THREADED_WORK;
     int status = pm_arena_status(&arena);
     for (; self.step < self.ladders->n_steps && status == PM_OK; self.step++) {
-        int64_t n_pairs = (n_rungs + self.step % 2 + 1) / 2;
+        int64_t n_tasks = count_trades(&self) + n_rungs;
         if (self.threaded)
-            status = pm_parallel(run, n_pairs, move_pair, &self);
+            status = pm_parallel(run, n_tasks, do_task, &self);
         else
-            for (int64_t pair = 0; pair < n_pairs && status == PM_OK; pair++)
-                status = move_pair(&self, pair, run);
+            for (int64_t task = 0; task < n_tasks && status == PM_OK; task++)
+                status = do_task(&self, task, run);
     }
     for (int t = 0; t < run->n_threads && self.forests; t++) pm_arena_free(&self.forests[t].arena);
     pm_arena_free(&arena);
