@@ -48,6 +48,7 @@ typedef struct {
     pm_bond *bonds;   /* parallel to adjacency.links */
     float *spin_gaps; /* n x 2: each label's share of -E - ln q, less a constant */
     double gap_constant;
+    bool weak_fields; /* so that turning over every label has a chance */
 } pm_sampler;
 
 /* Start from {0}, and end with pm_arena_free(&sampler->arena) even after a failure. */
@@ -87,7 +88,8 @@ int pm_anneal(const pm_sampler *sampler, pm_pass pass, const double *betas, int6
               pm_label *states, int64_t n_batches, double *gaps, pm_run *run);
 
 /* Independent ladders of batches. In a step, neighbouring rungs trade clusters, and each rung makes a
- * cluster move if its period is up, and then some sweeps. Only rung 0 is recorded. */
+ * cluster move if its period is up, and then some sweeps. Under weak fields it also tries to turn over. Only
+ * rung 0 is recorded. */
 typedef struct {
     int64_t first, n_ladders, n_steps; /* `first` numbers the random streams */
     int32_t n_rungs, n_sweeps, n_groups;

@@ -218,3 +218,16 @@ int PM_ISA(pm_move_clusters)(const pm_sampler *sampler, const pm_pass *pass, pm_
     }
     return decide(&self, state, offered, &random, run);
 }
+
+void PM_ISA(pm_turn_over)(const pm_sampler *sampler, const pm_pass *pass, pm_label *restrict state)
+{
+    lane_random random;
+    PM_ISA(pm_random_words)(pass->key, pass->stream, CLUSTER_BLOCKS + pass->time, 1, random.words);
+    double costs[PM_LANES] = {0};
+    pm_label turns[PM_LANES];
+    for (int32_t i = 0; i < sampler->model->n; i++)
+        EACH_LANE(l) costs[l] += sampler->spins[i].field * (float)(1 - 2 * LANES_OF(state, i)[l]);
+    EACH_LANE(l)
+    turns[l] = (pm_label)happens(&random, l, boltzmann((float)PM_MAX(costs[l] * pass->heat.unary, 0)));
+    for (int32_t i = 0; i < sampler->model->n; i++) EACH_LANE(l) LANES_OF(state, i)[l] ^= turns[l];
+}

@@ -1,7 +1,8 @@
 /* Tempered chains: a batch at each heat, which trade clusters with their neighbours. */
 #include "chains/lanes.h"
 
-enum { PAIR_RANGE = 1 << 12 };
+enum { PAIR_RANGE = 1 << 12, N_PHASES = 12 };
+enum { CLUSTERS, TRADE, TURN, N_MOVES };
 
 /* One ladder at one step. */
 typedef struct {
@@ -30,7 +31,7 @@ static int move_clusters(const ladder *self, int64_t rung, bool trade, pm_run *r
 {
     pm_forest *forest = &self->forests[self->threaded ? run->thread : 0];
     if (pm_forest_open(forest, self->sampler) != PM_OK) return PM_NO_MEMORY;
-    pm_pass pass = pass_of(self, rung, 2 * self->step + trade);
+    pm_pass pass = pass_of(self, rung, N_MOVES * self->step + (trade ? TRADE : CLUSTERS));
     return PM_KERNEL(run, pm_move_clusters)(
         self->sampler, &pass, state_of(self, rung), trade ? state_of(self, rung + 1) : NULL,
         trade ? self->ladders->heats[rung + 1] : (pm_heat){0}, forest, run);
@@ -58,7 +59,9 @@ static int move_rung(const ladder *self, int64_t rung, pm_run *run)
     const pm_model *model = self->sampler->model;
     int status = PM_OK, period = all->cluster_periods[rung];
     if (period && self->step % period == 0) PM_TRY(move_clusters(self, rung, false, run));
-    pm_pass pass = pass_of(self, rung, self->step * all->n_sweeps);
+    pm_pass pass = pass_of(self, rung, N_MOVES * self->step + TURN);
+    if (self->sampler->weak_fields) PM_KERNEL(run, pm_turn_over)(self->sampler, &pass, state_of(self, rung));
+    pass.time = (uint64_t)(self->step * all->n_sweeps);
     if (rung == 0 && all->tallies) {
         pass.tally = all->tallies + self->index * pm_tally_rows(self->sampler) * all->n_groups;
         pass.n_groups = all->n_groups, pass.weights = LANES_OF(all->weights, self->index);
@@ -101,7 +104,9 @@ static int climb_one(void *argument, int64_t index, pm_run *run)
     self.traded = PM_NEW(&arena, int64_t, n_rungs);
     self.threaded = run->n_threads > 1 && n_rungs > 1 && self.sampler->work * n_rungs > THREADED_WORK;
     int status = pm_arena_status(&arena);
-    for (; self.step < self.ladders->n_steps && status == PM_OK; self.step++) {
+    /* A random phase gives every periodic move its share of short runs too. */
+    self.step = self.ladders->key.words[0] % N_PHASES;
+    for (int64_t end = self.step + self.ladders->n_steps; self.step < end && status == PM_OK; self.step++) {
         int64_t n_tasks = count_trades(&self) + n_rungs;
         if (self.threaded)
             status = pm_parallel(run, n_tasks, do_task, &self);

@@ -119,6 +119,9 @@ PM_DECLARE_KERNEL(int, pm_move_clusters,
                   (const pm_sampler *sampler, const pm_pass *pass, pm_label *state, pm_label *partner,
                    pm_heat partner_heat, const pm_forest *forest, pm_run *run));
 
+/* A Metropolis move that turns over every label of the binary form, which only the fields resist. */
+PM_DECLARE_KERNEL(void, pm_turn_over, (const pm_sampler *sampler, const pm_pass *pass, pm_label *state));
+
 /* Runs a task of about n_sweeps sweeps for each batch: side by side, or in turn with all the threads
  * where one sweep can keep them busy. */
 int pm_for_batches(const pm_sampler *sampler, int64_t n_batches, int64_t n_sweeps, pm_task task,

@@ -4,6 +4,7 @@
 enum { CHUNK_WORK = 1 << 14, MAX_NARROW_LABELS = 1024 };
 /* Up to this much coupling at a variable, float32 keeps its conditional costs to about 1e-4. */
 #define MAX_NARROW_COUPLING 1024.0
+#define MAX_WEAK_SQUARES 100.0
 #define MAX_FIELD 1e30
 
 static int64_t site_work(const pm_sampler *self, int32_t i)
@@ -97,6 +98,7 @@ static int build_binary(pm_sampler *self)
     self->spin_gaps = PM_NEW(&self->arena, float, 2 * (int64_t)model->n);
     if (self->arena.failed) return PM_NO_MEMORY;
     pm_sum constant = {0};
+    double squared_fields = 0;
     for (int32_t i = 0; i < model->n; i++) {
         double costs[2] = {model->unary[2 * i], model->unary[2 * i + 1]}, total = 0;
         for (int64_t k = self->adjacency.start[i]; k < self->adjacency.start[i + 1]; k++) {
@@ -110,6 +112,7 @@ static int build_binary(pm_sampler *self)
         const double *reference = self->reference ? self->reference + 2 * i : (const double[]){0, 0};
         self->spins[i] =
             (pm_spin){as_field(costs[1] - costs[0]), as_field(reference[1] - reference[0]), (float)total};
+        squared_fields += (double)self->spins[i].field * self->spins[i].field;
         double gaps[2];
         for (int x = 0; x < 2; x++) gaps[x] = costs[x] < INFINITY ? reference[x] - costs[x] : -INFINITY;
         double usual = gaps[costs[1] < costs[0]], base = isfinite(usual) ? usual : 0;
@@ -117,6 +120,7 @@ static int build_binary(pm_sampler *self)
             self->spin_gaps[2 * i + x] = isfinite(gaps[x]) ? as_field(gaps[x] - base) : (float)gaps[x];
         pm_sum_add(&constant, base);
     }
+    self->weak_fields = squared_fields < MAX_WEAK_SQUARES && !self->reference;
     self->gap_constant = pm_sum_value(constant);
     return PM_OK;
 }

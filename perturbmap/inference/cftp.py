@@ -17,6 +17,7 @@ PILOT_SHARE = 1 / 4
 LEAST_SWEEPS, MOST_SWEEPS = 16, 2**18
 # The pilot's time is the longest of a batch. A little more spares most batches a second attempt.
 HEAD_START = 1.25
+CONFLICT = "model: no labelling is possible, since its hard constraints conflict"
 
 
 def _edge_costs(model: MRF) -> Floats:
@@ -81,7 +82,7 @@ def _merge_tied(model: MRF, costs: Floats) -> tuple[MRF, Labels]:
     np.add.at(merged, ends[inner, 0], costs[inner][:, [0, 3]])
     merged[classes[n], 1] = merged[classes[n + 1], 0] = math.inf
     if (merged == math.inf).all(axis=1).any():
-        raise InfeasibleError("model: no labelling is possible, since its hard constraints conflict")
+        raise InfeasibleError(CONFLICT)
     return MRF(merged, ends[~inner], costs[~inner].reshape(-1, 2, 2)), classes[:n]
 
 
@@ -99,7 +100,10 @@ def draw(model: MRF, n_samples: int, context: Context) -> Labels:
     short, which would favour the labellings that coalesce early.
     """
     if model.n_labels == 1:
-        return np.zeros((n_samples, *model.shape), np.int32)
+        labels = np.zeros((n_samples, *model.shape), np.int32)
+        if model.energy(labels[0]) == math.inf:
+            raise InfeasibleError(CONFLICT)
+        return labels
     if model.n_labels != 2:
         raise NotApplicableError(
             f"model: cftp needs two labels, but it has {model.n_labels}; use method='auto'"

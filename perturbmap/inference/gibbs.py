@@ -16,7 +16,7 @@ from perturbmap.inference.chains import LANES, Sampler, budget, derived_key, pac
 from perturbmap.inference.lattice import Guide
 from perturbmap.inference.results import Marginals, Samples
 from perturbmap.inference.tally import Tally, joined
-from perturbmap.inference.tempering import Ladders, ladders_for, mixing_beta
+from perturbmap.inference.tempering import Ladders, ladders_for, mixing_beta, replace_forbidden
 from perturbmap.inference.weighted import Draws, EnvelopeGuide, from_envelope, from_lattice
 from perturbmap.model import MRF
 
@@ -29,6 +29,10 @@ MOST_STEPS_AT_ONCE, LEAST_ROUNDS = 2048, 16
 GUIDED_SHARE = 0.6
 MOST_THINNING = 32
 LABELS_AT_ONCE = 2**26
+NOTHING_POSSIBLE = (
+    "model: the chains found no labelling that meets its hard constraints, and there may be none; "
+    "raise effort to search for longer"
+)
 
 
 def _chains_for(model: MRF, edges: bool, work: float, context: Context) -> Draws | Ladders:
@@ -54,10 +58,7 @@ def _burn_in(ladders: Ladders, n_steps: int, most_steps: int, context: Context) 
             ladders.advance(n_steps, context.key(), run)
             if ladders.repair(run):
                 return
-    raise ValueError(
-        "model: the chains found no labelling that meets its hard constraints, and there may be none; "
-        "raise effort to search for longer"
-    )
+    raise ValueError(NOTHING_POSSIBLE)
 
 
 @dataclass(frozen=True)
@@ -88,8 +89,9 @@ def _tally_parts(job: _Stretch, first: int, count: int, run: Run, by_round: bool
 
 def _steps_needed(chains: Draws | Ladders, most_steps: int, context: Context) -> int:
     """As many as a pilot run says will make the errors small, within the limit."""
-    n_steps = min(most_steps // 12, MOST_PILOT_STEPS if isinstance(chains, Ladders) else 4)
-    if n_steps == 0 or (isinstance(chains, Ladders) and n_steps < LEAST_STEPS):
+    least, most = (LEAST_STEPS, MOST_PILOT_STEPS) if isinstance(chains, Ladders) else (1, 4)
+    n_steps = int(np.clip(most_steps // 12, least, most))
+    if most_steps < 5 * n_steps:
         return most_steps
     tally = chains.empty_tally(edges=False)
     with context.run() as run:
@@ -97,7 +99,7 @@ def _steps_needed(chains: Draws | Ladders, most_steps: int, context: Context) ->
     error = (
         float(tally.shares()[1].sum()) * (1 + chains.sampler.kernel.binary) / chains.sampler.model.n_variables
     )
-    return int(min(n_steps * max((error / SMALL_ERROR) ** 2, 3) * context.effort + 1, most_steps - n_steps))
+    return int(min(n_steps * max((error / SMALL_ERROR) ** 2, 2) * context.effort + 1, most_steps - n_steps))
 
 
 def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
@@ -110,13 +112,14 @@ def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
     chains = _chains_for(model, edges, work, context)
     if isinstance(chains, Draws):
         n_steps = _steps_needed(chains, math.ceil(GUIDED_SHARE * work / chains.work), context)
+        n_steps = max(n_steps, math.ceil(1 / (chains.efficiency * chains.n_parts)))
     else:
         most_steps = max(int(work / chains.work), LEAST_STEPS)
         _burn_in(chains, min(-(-most_steps // 12), MOST_PILOT_STEPS), most_steps, context)
         n_steps = _steps_needed(chains, most_steps, context)
-        if n_steps >= 2 * LEAST_STEPS:
-            _burn_in(chains, n_steps // 8, 0, context)
-            n_steps -= n_steps // 8
+        if more := n_steps // 8:
+            _burn_in(chains, more, more, context)
+            n_steps -= more
     job = _Stretch(chains, n_steps, edges, context.key())
     if context.cluster is not None and _is_portable(chains):
         return joined(context.spread(_tally_parts, job, chains.n_parts, "batch")).marginals(model)
@@ -163,10 +166,14 @@ def sample(model: MRF, n_samples: int, context: Context) -> Samples:
     chains = _chains_for(model, False, work, context)
     if isinstance(chains, Draws):
         # The bias of picking by weight is about the weights' relative variance over the number of draws.
-        n_draws = 2 * math.ceil(context.effort * min(1 + 100 * (1 / chains.efficiency - 1), 64) - 0.5 + 1e-9)
-        job = chains.guide, max(n_draws, 2), context.key()
+        variance = 1 / chains.efficiency - 1
+        n_pairs = max(context.effort * min(100 * variance, 64), 4 * variance, 1)
+        job = chains.guide, 2 * round(n_pairs), context.key()
         where = context if _is_portable(chains) else Context(workers=context.n_threads)
         labels = np.concatenate(list(where.spread(_resample_batches, job, n_batches, "batch")))
+        labels = labels.reshape(-1, *model.shape)
+        if not replace_forbidden(labels, model.energy(labels) < math.inf):
+            raise ValueError(NOTHING_POSSIBLE)
     else:
         most_steps = max(int(work / chains.work), LEAST_STEPS)
         n_steps = min(most_steps, math.ceil(2 * MOST_PILOT_STEPS * context.effort))

@@ -51,7 +51,9 @@ class Tally:
 
     def records(self, weights: Singles, n_sweeps: int) -> tuple[Singles, Singles | None]:
         """The arrays that some sweeps with these weights for the lanes are about to add to."""
-        self.totals += n_sweeps * weights.reshape(len(weights), -1, self.totals.shape[1]).sum(1, np.float64)
+        self.totals += n_sweeps * weights.reshape(len(self.totals), -1, self.totals.shape[1]).sum(
+            1, np.float64
+        )
         return self.sums, self.pairs
 
     def add(self, other: "Tally") -> None:

@@ -77,10 +77,18 @@ class Ladders:
     def empty_tally(self, edges: bool) -> Tally:
         return Tally.empty(self.sampler, self.n_parts, edges, self.n_starts)
 
-    def advance(self, n_steps: int, key: bytes, run: Run, first: int = 0, tally: Tally | None = None) -> None:
-        """`first` is the number of the first of these ladders, when they are a part of more."""
-        weights = np.ones((self.n_parts, LANES), np.float32)
-        sums, pairs = (None, None) if tally is None else tally.records(weights, n_steps * SWEEPS_PER_STEP)
+    def advance(
+        self,
+        n_steps: int,
+        key: bytes,
+        run: Run,
+        first: int = 0,
+        tally: Tally | None = None,
+        weights: Floats | None = None,
+    ) -> None:
+        """`first` numbers the first ladder, when these are a part of more. `weights` are the chains' own."""
+        counts = np.full(self.n_parts * LANES, 1 if weights is None else weights, np.float32)
+        sums, pairs = (None, None) if tally is None else tally.records(counts, n_steps * SWEEPS_PER_STEP)
         self.sampler.kernel.climb(
             self.state,
             self.heats,
@@ -89,7 +97,7 @@ class Ladders:
             n_steps,
             key,
             first,
-            weights,
+            counts,
             sums,
             pairs,
             run,
@@ -99,11 +107,19 @@ class Ladders:
         """Replace the first rungs' forbidden labellings by possible ones. False if there are none."""
         cold = np.ascontiguousarray(self.state[:, 0])
         possible = self.sampler.gaps(cold, run) > -math.inf
-        if possible.any() and not possible.all():
-            labels = unpack(cold, self.sampler.model.shape)
-            labels[~possible] = labels[np.resize(np.flatnonzero(possible), np.count_nonzero(~possible))]
-            self.state[:, 0] = pack(labels)
-        return bool(possible.any())
+        if possible.all():
+            return True
+        labels = unpack(cold, self.sampler.model.shape)
+        found = replace_forbidden(labels, possible)
+        self.state[:, 0] = pack(labels)
+        return found
+
+
+def replace_forbidden(labels: Labels, possible: Mask) -> bool:
+    """Put copies of the possible labellings in place of the others. False if there are none."""
+    if possible.any():
+        labels[~possible] = labels[np.resize(np.flatnonzero(possible), np.count_nonzero(~possible))]
+    return bool(possible.any())
 
 
 def _kept(early: State | Mask, late: State | Mask) -> float:

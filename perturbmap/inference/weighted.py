@@ -13,10 +13,11 @@ from perturbmap.inference import minibucket
 from perturbmap.inference.chains import LANES, Sampler, State, budget, derived_key, pack, unpack
 from perturbmap.inference.lattice import Guide, guide_for
 from perturbmap.inference.tally import Tally, most_parts
+from perturbmap.inference.tempering import SWEEPS_PER_STEP, Ladders
 from perturbmap.inference.weights import log_mean
 from perturbmap.model import MRF
 
-LEAST_SWEEPS = 4
+SWEEP_MULTIPLE = 2 * SWEEPS_PER_STEP  # an even number of steps, since each may turn over every label
 PILOT_SHARE, LEAST_PILOT_BATCHES, MOST_PILOT_BATCHES = 1 / 16, 4, 16
 LEAST_EFFECTIVE_DRAWS = 14
 ENVELOPE_EFFORTS = 1 / 4, 1
@@ -73,7 +74,7 @@ class Draws:
     @property
     def n_sweeps(self) -> int:
         """Sweeps average the small clusters of a draw more cheaply than more draws would."""
-        return max(self.guide.work // (2 * self.sampler.kernel.work), LEAST_SWEEPS)
+        return SWEEP_MULTIPLE * max(self.guide.work // (2 * SWEEP_MULTIPLE * self.sampler.kernel.work), 1)
 
     @property
     def work(self) -> float:
@@ -86,25 +87,13 @@ class Draws:
         return Tally.empty(self.sampler, self.n_parts, edges)
 
     def advance(self, n_steps: int, key: bytes, run: Run, first: int, tally: Tally) -> None:
-        heats, periods = np.array([1.0, 1.0, 0.0, math.inf]), np.zeros(1, np.int32)
         for step in range(n_steps):
             state, logs = self.guide.draw(self.n_parts, derived_key(key, 2 * step), run, first)
             # The limit keeps float32 sums finite; a weight near it is all that counts anyway.
-            weights = np.exp(np.minimum(logs - self.usual_log_weight, 60)).astype(np.float32)
-            sums, pairs = tally.records(weights.reshape(-1, LANES), self.n_sweeps)
-            sweep_key = derived_key(key, 2 * step + 1)
-            self.sampler.kernel.climb(
-                state[:, None],
-                heats,
-                periods,
-                self.n_sweeps,
-                1,
-                sweep_key,
-                first,
-                weights,
-                sums,
-                pairs,
-                run,
+            weights = np.exp(np.minimum(logs - self.usual_log_weight, 60))
+            chains = Ladders(self.sampler, np.ones(1), state[:, None], clusters=False)
+            chains.advance(
+                self.n_sweeps // SWEEPS_PER_STEP, derived_key(key, 2 * step + 1), run, first, tally, weights
             )
 
 

@@ -72,3 +72,9 @@ def test_a_sample_depends_on_neither_the_count_nor_the_workers():
 def test_refusals(model, reason):
     with pytest.raises(NotApplicableError, match=reason):
         pm.sample(model, 1, "cftp", rng=0, effort=0.01)
+
+
+def test_one_label():
+    assert not pm.sample(pm.MRF([[0], [0]], [(0, 1)], [[3]]), 2, "cftp").labels.any()
+    with pytest.raises(InfeasibleError):
+        pm.sample(pm.MRF([[0], [0]], [(0, 1)], [[np.inf]]), 2, "cftp")

@@ -98,7 +98,7 @@ def test_long_chains_move_variables_tied_by_a_permutation(no_proposals):
 
 def test_few_groups_give_the_same_means(monkeypatch, no_proposals):
     monkeypatch.setattr(tally, "ROOMY_CELLS", 1)
-    found = pm.marginals(SMALL["linear"], "gibbs", **QUICK)
+    found = pm.marginals(SMALL["linear"], "gibbs", rng=0, effort=0.2)
     assert total_variation(found.probabilities, oracles.marginals(SMALL["linear"])) < 0.01
     assert 0 < found.standard_error.max() < 0.02
 
@@ -123,7 +123,7 @@ def test_tempering_on_a_frustrated_glass(no_proposals):
 
 def test_edges_of_a_glass_without_a_field(no_proposals):
     model = ising(np.zeros((10, 10)), glass((10, 10), 4, mixed=True).weights)
-    found, truth = (pm.marginals(model, m, edges=True, rng=0, effort=0.05) for m in ("gibbs", "exact"))
+    found, truth = (pm.marginals(model, m, edges=True, rng=0, effort=0.1) for m in ("gibbs", "exact"))
     assert np.abs(found.edge_probabilities - truth.edge_probabilities).mean() < 0.01
 
 
@@ -209,3 +209,27 @@ def test_competition_models(name):
     found = pm.marginals(pm.read(path), "gibbs", rng=0, effort=0.1)
     truth = np.array(path.with_suffix(".uai.MAR").read_text().split()[2:], float).reshape(-1, 3)[:, 1:]
     assert total_variation(found.probabilities, truth) < 0.02
+
+
+@pytest.mark.parametrize("effort", [1e-9, 0.01])
+def test_any_effort_respects_hard_constraints(effort):
+    unary = np.random.default_rng(0).normal(size=(12, 12, 3))
+    colouring = pm.MRF.grid(unary, np.where(np.eye(3), np.inf, 0))
+    assert np.isfinite(
+        colouring.energy(pm.sample(colouring, 200, "gibbs", rng=0, effort=effort).labels)
+    ).all()
+    pairs = pm.marginals(colouring, "gibbs", edges=True, rng=0, effort=effort).edge_probabilities
+    assert not np.einsum("eaa->e", pairs).any()
+    np.testing.assert_allclose(pairs.sum(axis=(1, 2)), 1)
+
+
+@pytest.mark.parametrize("name", ["glass", "potts"])
+def test_every_length_of_run(name):
+    for effort in np.geomspace(1e-7, 3e-2, 40):
+        found = pm.marginals(SMALL[name], "gibbs", rng=0, effort=effort, workers=1)
+        assert total_variation(found.probabilities, oracles.marginals(SMALL[name])) < 0.2
+
+
+def test_a_symmetric_model_has_even_marginals():
+    model = wide_truth.CASES["glass 3, no field"](24).model
+    assert total_variation(pm.marginals(model, "gibbs", **QUICK).probabilities, 0.5) < 0.002
