@@ -71,7 +71,8 @@ static void set_tiles(int16_t *plane, const int32_t *tiles, int32_t count, int16
         for (int k = 0; k < TILE; k++) plane[tiles[t] + k] = value;
 }
 
-int PM_ISA(pm_move_diffuse_nearby)(pm_move_search *self, int sweeps, int64_t *swept, pm_run *run)
+int PM_ISA(pm_move_diffuse_nearby)(pm_move_search *self, int sweeps, int64_t *swept, int64_t *violations,
+                                   pm_run *run)
 {
     const pm_network *network = &self->setup->network;
     int32_t count = list_tiles(self, 4 + sweeps / 10), *tiles = self->component;
@@ -81,13 +82,16 @@ int PM_ISA(pm_move_diffuse_nearby)(pm_move_search *self, int sweeps, int64_t *sw
     /* Edges that enter from outside get no gain, and keep their flow. */
     set_tiles(self->open, tiles, count, INT16_MAX);
     set_tiles(self->cut.side, tiles, count, 0);
-    for (int left = sweeps; left > 0; left--) {
+    for (int left = PM_MIN(sweeps, PM_MOST_SWEEPS); left > 0; left--) {
         PM_TRY(pm_poll(run));
         if (network->n_bands == 2)
             sweep(self, 2, tiles, count, left);
         else
             sweep(self, network->n_bands, tiles, count, left);
     }
+    memset(self->cut.side + network->n, 0, (size_t)(-network->n & (TILE - 1)) * sizeof *self->cut.side);
+    PM_ISA(pm_guess_sides)(&self->cut, 0, network->n);
+    *violations = PM_ISA(pm_scan)(&self->cut, &self->rounded, 0, network->n, NULL);
 done:
     set_tiles(self->open, tiles, count, 0);
     return status;

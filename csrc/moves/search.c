@@ -24,11 +24,11 @@ static int search_init(pm_move_search *self, const pm_move_setup *setup, pm_aren
                              .ring_size = ring_size,
                              .few = few,
                              .forward = PM_NEW(arena, double, setup->model->n_slots),
-                             .backward = PM_NEW(arena, double, setup->model->n_slots),
                              .slopes = PM_NEW(arena, float, n * setup->wide),
                              .found = PM_NEW(arena, int32_t, n),
                              .component = PM_NEW(arena, int32_t, n)};
     int16_t *limits = PM_NEW(arena, int16_t, network->n_flows);
+    self->backward = setup->lopsided ? PM_NEW(arena, double, setup->model->n_slots) : self->forward;
     self->open = PM_NEW(arena, int16_t, network->plane);
     if (self->open) self->open += network->reach;
     self->rounded = (pm_capacities){.unit = setup->unit, .ahead = limits, .back = limits};
@@ -119,9 +119,9 @@ static int visit_alone(pm_move_search *self, bool rough, pm_run *run)
         for (int64_t before = INT64_MAX;; before = violations, sweeps *= 3) {
             int64_t swept = setup->network.n_flows;
             if (before < INT64_MAX && setup->network.n_bands && setup->network.n >= 4096)
-                PM_TRY(PM_KERNEL(run, pm_move_diffuse_nearby)(self, sweeps, &swept, run));
-            PM_TRY(pm_cut_diffuse(&self->cut, &self->rounded, swept < setup->network.n_flows ? 0 : sweeps,
-                                  &violations, run));
+                PM_TRY(PM_KERNEL(run, pm_move_diffuse_nearby)(self, sweeps, &swept, &violations, run));
+            if (swept == setup->network.n_flows)
+                PM_TRY(pm_cut_diffuse(&self->cut, &self->rounded, sweeps, &violations, run));
             if (violations * patience <= sweeps * swept || violations >= before || sweeps >= PM_MOST_SWEEPS)
                 break;
         }

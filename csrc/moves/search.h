@@ -29,6 +29,7 @@ typedef struct {
     pm_network network;
     double unit;
     bool hard;                 /* some pair cost may be infinite */
+    bool lopsided;             /* some pair cost is too large to split evenly */
     const double *by_distance; /* V by b - a; NULL with tables */
     float *swing;              /* n: the most units that a node's edges can save when it moves */
     int16_t *no_limits;        /* n_flows */
@@ -97,10 +98,10 @@ PM_DECLARE_KERNEL(void, pm_move_costs, (pm_move_search * search, int64_t first, 
  * in 16 bits is not negative in truth, unless the node is oversize. */
 PM_DECLARE_KERNEL(void, pm_move_build, (pm_move_search * search, int64_t first, int64_t end));
 
-/* One round on bands, near the nodes whose side is -1, which sets `swept` to its number of edges. It does
- * nothing if that would be most of them. */
+/* pm_cut_diffuse on bands, near the nodes whose side is -1, which sets `swept` to its number of edges. It
+ * does nothing if that would be most of them. */
 PM_DECLARE_KERNEL(int, pm_move_diffuse_nearby,
-                  (pm_move_search * search, int sweeps, int64_t *swept, pm_run *run));
+                  (pm_move_search * search, int sweeps, int64_t *swept, int64_t *violations, pm_run *run));
 
 /* pm_move_build for any model, one edge at a time and with no exception: sets the lanes' slopes and limits.
  */

@@ -34,8 +34,8 @@ static void describe(void *context, int32_t i)
 }
 
 /* Gathers the group that holds `root`, marking it with side 1. Gives its size, negated unless moving it
- * saves more than the sum can have rounded. */
-static int32_t gather(pm_move_search *self, int32_t root)
+ * saves more than the sum can have rounded; 0 if the run is stopped. */
+static int32_t gather(pm_move_search *self, int32_t root, pm_run *run)
 {
     const pm_move_setup *setup = self->setup;
     int16_t *side = self->cut.side;
@@ -45,6 +45,7 @@ static int32_t gather(pm_move_search *self, int32_t root)
     link edge;
     side[self->component[0] = root] = 1;
     for (int32_t k = 0; k < size; k++) {
+        if (k % POLL_NODES == POLL_NODES - 1 && pm_poll(run) != PM_OK) return 0;
         int32_t i = self->component[k], a = self->labels[i], degree = pm_degree(&setup->network, i);
         double change = unary_change(self, i, self->target), magnitude = fabs(change);
         for (int32_t rank = 0; rank < degree; rank++) {
@@ -67,7 +68,8 @@ int pm_move_apply(pm_move_search *self, pm_run *run)
     for (int32_t k = 0; k < self->n_found; k++) {
         if (k % POLL_NODES == POLL_NODES - 1 && pm_poll(run) != PM_OK) return PM_STOPPED;
         if (self->cut.side[self->found[k]] == 0) continue;
-        int32_t size = gather(self, self->found[k]);
+        int32_t size = gather(self, self->found[k], run);
+        if (size == 0) return PM_STOPPED;
         for (int32_t m = 0; m < PM_MAX(size, -size); m++) {
             int32_t i = self->component[m];
             self->cut.side[i] = 0;
@@ -138,7 +140,7 @@ int pm_move_settle(pm_move_search *self, int64_t budget, bool *settled, pm_run *
                                               .context = self});
     self->n_found = 0;
     for (int64_t w = 0; w < setup->n_words; w++) {
-        if (w % POLL_NODES == POLL_NODES - 1) PM_TRY(pm_poll(run));
+        if (w % 1024 == 1023) PM_TRY(pm_poll(run));
         for (uint64_t word = self->suspects[w]; word; word &= word - 1) {
             int32_t i = (int32_t)(64 * w) + lowest_member(word);
             if (pm_set_has(dormant, i))

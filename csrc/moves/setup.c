@@ -132,6 +132,7 @@ int pm_move_setup_build(pm_move_setup *self, const pm_model *model, int move, do
     survey_edges(self, shared, swings, &pairs);
     self->unit = choose_unit(self, &pairs, noise);
     for (int32_t i = 0; i < model->n; i++) self->swing[i] = pm_paid((float)(swings[i] / self->unit + 1));
+    for (int32_t i = 0; i < model->n; i++) self->lopsided |= self->swing[i] >= PM_OVERSIZE;
     self->wide = self->network.n_bands && width(shared) > 0 && width(shared) < INFINITY &&
                  n_labels < 1 << 15 && width(shared) / self->unit < INFINITY;
     if (self->wide) prepare_vectors(self, shared, arena);

@@ -73,7 +73,8 @@ PM_INLINE split split_link(const pm_move_search *self, const link *edge, int32_t
     double other = link_cost(self, edge, a, target) - now, both = link_cost(self, edge, target, target) - now;
     double half = (own + other - both) / 2;
     if (!(half > 0)) return (split){own, 0, 0};
-    if (half <= 2 * PM_OVERSIZE * self->setup->unit) return (split){own - half, half, half};
+    if (!self->setup->lopsided || half <= 2 * PM_OVERSIZE * self->setup->unit)
+        return (split){own - half, half, half};
     /* An even split of a huge cost would erase the small ones beside it. */
     double slope = PM_CLIP(both / 2, both - other, own), other_slope = PM_CLIP(both / 2, both - own, other);
     return (split){slope, own - slope, other - other_slope};
