@@ -34,7 +34,7 @@ Panel = tuple[str, Callable[..., object]]  # a title, and a function of `pm.plot
 
 MAX_ENTRIES = 2**30  # pixels times labels
 
-_BYTES_PER_PIXEL, _BYTES_PER_ENTRY = 200, 48
+_BYTES_PER_PIXEL, _BYTES_PER_ENTRY = 350, 48
 _FULL_EFFORT_PIXELS, _LEAST_EFFORT = 2**20, 0.2
 _STEMS = ("labels", "probabilities", "entropy", "overview", "summary")
 _PANEL_INCHES = 5.0
