@@ -57,6 +57,7 @@ class Context:
         effort: float = 1.0,
     ) -> None:
         self.confidence_level = _validate.number("confidence_level", confidence_level, 0, 1)
+        self.failure_probability = 1 - self.confidence_level
         self.effort = _validate.number("effort", effort, 0)
         self.progress = bool(progress)
         self.cluster: Workers | None = None
@@ -72,15 +73,12 @@ class Context:
         self._entropy = _entropy(rng)
         self._keys_made = itertools.count()
 
-    @property
-    def failure_probability(self) -> float:
-        return 1 - self.confidence_level
-
     def part(self, *, effort: float = 1.0, risk: float = 1.0) -> Context:
         """The context of one step, which gets these shares of the effort and the failure probability."""
         part = copy.copy(self)
         part.effort = self.effort * effort
-        part.confidence_level = 1 - self.failure_probability * risk
+        part.failure_probability = self.failure_probability * risk
+        part.confidence_level = 1 - part.failure_probability
         return part
 
     def key(self) -> bytes:

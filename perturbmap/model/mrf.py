@@ -38,6 +38,8 @@ def _check_some_label_allowed(name: str, unary: Floats) -> None:
 
 def _graph_unary(unary: ArrayLike | Sequence[ArrayLike]) -> tuple[Floats, Labels | None]:
     """The costs padded with +inf, and the label counts if they differ."""
+    if isinstance(unary, np.ndarray) and unary.dtype == object and unary.ndim == 1:
+        unary = list(unary)
     if isinstance(unary, list | tuple) and len({np.shape(row) for row in unary}) > 1:
         rows = [_validate.real_array(f"unary[{i}]", row) for i, row in enumerate(unary)]
         for i, row in enumerate(rows):

@@ -7,7 +7,7 @@ not that edge stays inside.
 import itertools
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -60,9 +60,9 @@ class Grid:
     shape: tuple[int, ...]
     offsets: tuple[Offset, ...]
 
-    @classmethod
-    def checked(cls, shape: tuple[int, ...], connectivity: int | None, offsets: ArrayLike | None) -> "Grid":
-        grid = cls(shape, _checked_offsets(len(shape), connectivity, offsets))
+    @staticmethod
+    def checked(shape: tuple[int, ...], connectivity: int | None, offsets: ArrayLike | None) -> "Grid":
+        grid = _shared_grid(shape, _checked_offsets(len(shape), connectivity, offsets))
         check_limit("the grid", math.prod(grid.slot_shape), "pixels times offsets", MAX_EDGES)
         return grid
 
@@ -113,19 +113,28 @@ class Grid:
         if given.shape == (len(self.offsets),):
             given = given.reshape(-1, *(1,) * len(self.shape))
         elif given.ndim and given.shape != self.slot_shape:
-            swapped = sorted(given.shape) == sorted(self.slot_shape)
+            hint = "; transpose its axes" if sorted(given.shape) == sorted(self.slot_shape) else ""
+            if given.shape[1:-1] == self.shape:
+                hint = "; for a colour image, give contrast_weights channel_axis=-1"
             raise ValueError(
                 f"weights has shape {given.shape}, but this grid takes a scalar, {self.slot_shape[:1]} or "
-                f"{self.slot_shape}" + ("; transpose its axes" if swapped else "")
+                f"{self.slot_shape}{hint}"
             )
         slots = _pages.empty(self.slot_shape, np.float64)
         slots[...] = given
-        for d, offset in enumerate(self.offsets):
-            for axis, step in enumerate(offset):
-                if step:
-                    outside = slice(-step, None) if step > 0 else slice(-step)
-                    slots[(d, *(slice(None),) * axis, outside)] = 0
+        for border in self._borders:
+            slots[border] = 0
         return slots
+
+    @cached_property
+    def _borders(self) -> list[tuple[int | slice, ...]]:
+        """The slots whose edges leave the grid."""
+        return [
+            (d, *(slice(None),) * axis, slice(-step, None) if step > 0 else slice(-step))
+            for d, offset in enumerate(self.offsets)
+            for axis, step in enumerate(offset)
+            if step
+        ]
 
     @cached_property
     def core_layout(self) -> tuple[None, tuple[int, ...], Labels]:
@@ -136,6 +145,10 @@ class Grid:
             for offset in self.offsets
         ]
         return None, (1,) * padding + self.shape, np.array(offsets, np.int32)
+
+
+# Grids are immutable, and laying one out for the core takes as long as solving a small model.
+_shared_grid = lru_cache(maxsize=64)(Grid)
 
 
 @dataclass(frozen=True, eq=False)

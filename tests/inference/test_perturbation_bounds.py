@@ -64,6 +64,13 @@ def test_l_of_alpha_is_ln_z_on_one_variable(alpha):
     assert found.estimate == pytest.approx(oracles.log_z(model), abs=4 * found.standard_error)
 
 
+def test_a_confidence_level_next_to_one_widens_the_bracket():
+    usual, sure = (
+        pm.log_partition(glass((3, 3), 1), "perturb", rng=0, confidence_level=c) for c in (0.95, 1 - 1e-16)
+    )
+    assert -np.inf < sure.lower < usual.lower < usual.upper < sure.upper < np.inf
+
+
 def test_a_solver_without_a_dual_bounds_nothing_above():
     model = pm.MRF.grid(np.random.default_rng(0).random((3, 3, 3)))
     found = pm.upper_bound(model, 10, solver="swap", rng=0)

@@ -72,6 +72,10 @@ def test_tables_per_edge_in_every_form():
         assert pm.MRF(unary, edges, pairwise).energy([1, 2, 0]) == 5 + 15
 
 
+def test_uneven_costs_in_an_object_array():
+    assert pm.MRF(np.array([[1], [2, 3]], dtype=object), []).energy([0, 1]) == 4
+
+
 def test_zero_times_infinity_is_zero():
     assert pm.MRF(np.zeros((2, 2)), [(0, 1)], weights=np.inf).energy([[0, 0], [0, 1]]).tolist() == [0, np.inf]
     assert pm.MRF(np.zeros((2, 2)), [(0, 1)], [[0, np.inf], [0, 0]], 0).energy([0, 1]) == 0
@@ -161,6 +165,7 @@ GRID = pm.MRF.grid(np.zeros((2, 3, 2)))
         (lambda: pm.MRF([[0], [0, 0]], [(0, 1)], [[[0], [0]]]), r"pairwise\[0\].*transpose"),
         (lambda: pm.MRF([[0], [0, 0]], [(0, 1)], [[[0, np.nan]]]), r"pairwise\[0\]\[0, 1\] is nan"),
         (lambda: pm.MRF.grid(np.zeros((4, 5, 2)), weights=np.ones((2, 5, 4))), "transpose"),
+        (lambda: pm.MRF.grid(GRID.unary, weights=pm.contrast_weights(np.ones((2, 3, 3)))), "channel_axis"),
         (lambda: pm.MRF.grid(np.zeros((4, 5, 2)), connectivity=6), "connectivity is 6"),
         (lambda: pm.MRF.grid(np.zeros((4, 5, 2)), offsets=[(0, 1), (0, 0)]), r"offsets\[1\].*self-loop"),
         (lambda: pm.MRF.grid(np.zeros((4, 5, 2)), label_axis=3), "label_axis"),
