@@ -99,7 +99,9 @@ def _steps_needed(chains: Draws | Ladders, most_steps: int, context: Context) ->
     error = (
         float(tally.shares()[1].sum()) * (1 + chains.sampler.kernel.binary) / chains.sampler.model.n_variables
     )
-    return int(min(n_steps * max((error / SMALL_ERROR) ** 2, 2) * context.effort + 1, most_steps - n_steps))
+    # A short pilot can miss rare moves, so it never cuts the run below an eighth.
+    needed = max(n_steps * context.effort * (error / SMALL_ERROR) ** 2, 2 * n_steps, most_steps // 8)
+    return min(math.ceil(needed), most_steps - n_steps)
 
 
 def marginals(model: MRF, edges: bool, context: Context) -> Marginals:

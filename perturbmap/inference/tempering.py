@@ -18,7 +18,7 @@ SWEEPS_PER_STEP = 2
 # Full noise flips far more large domains than the model does, and no chain could undo that in time.
 # The first scale sets chains apart; on alternate rungs, the second offers them better domains to trade for.
 START_NOISE = 0.3, 0.05
-SWEEPS_PER_DRAW = 6
+SWEEPS_PER_DRAW, TRIFLING_WORK = 6, 2e7
 # Warming shrinks the free energy of a domain's wall faster than the couplings, so the fields keep pace.
 FIELD_POWER = 1.25
 # What a broken hard constraint costs on the warm rungs, before their own scaling.
@@ -181,7 +181,7 @@ def ladders_for(
     n_sweeps, n_starts = work / sampler.kernel.work, LANES
     if start is not None:
         starts = start
-    elif n_sweeps >= LANES * SWEEPS_PER_DRAW:
+    elif max(work, TRIFLING_WORK) >= LANES * SWEEPS_PER_DRAW * sampler.kernel.work:
         starts = _perturbed(sampler, LANES, START_NOISE[: 1 + (hottest < 1)], context)
     else:
         starts, n_starts = _frugal_start(sampler, n_sweeps / SWEEPS_PER_DRAW, context)

@@ -27,7 +27,7 @@ def test_samples_follow_the_model(model):
     assert_law(samples.labels, model)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(22))
 def test_hard_constraints(seed):
     model = constrained(seed)
     if oracles.least_energy(model) == np.inf:

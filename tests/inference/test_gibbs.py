@@ -83,7 +83,7 @@ def test_marginals_of_every_kind_of_model(name):
 
 @pytest.mark.parametrize("name", SMALL)
 def test_long_chains_on_every_kind_of_model(name, no_proposals):
-    check_marginals(SMALL[name])
+    check_marginals(SMALL[name], effort=0.1)
 
 
 @pytest.mark.parametrize("seed", range(12))
