@@ -136,16 +136,20 @@ def _fit(
     run: Run,
 ) -> Estimate:
     theta = start.theta if signs is None else np.where(signs * start.theta < 0, 0, start.theta)
-    basis = spread = None
-    frozen = np.zeros((2, family.size, 0))
-    if not family.is_white:
-        basis, flat = whitening(family.curvature(theta, False, run))
-        spread = family.curvature(0 * theta, False, run)
-        if lead:  # chains change one label at a time, so they never answer a step along a flat direction
-            frozen = np.array([np.linalg.inv(basis).T[:, flat], basis[:, flat]])
+    spread = None if family.is_white else family.curvature(0 * theta, False, run)
 
     def norm(step: Floats) -> float:
         return math.sqrt(abs(np.sum(step * (step if spread is None else spread @ step))) / family.n_sites)
+
+    # Voids along every boundary make the pilot run away, though these methods see across them.
+    misled = start.escape is not None and family.has_voids
+    if misled:
+        theta = theta / max(norm(theta) / 2, 1)
+    basis, frozen = None, np.zeros((2, family.size, 0))
+    if not family.is_white:
+        basis, flat = whitening(family.curvature(theta, False, run))
+        if lead:  # chains change one label at a time, so they never answer a step along a flat direction
+            frozen = np.array([np.linalg.inv(basis).T[:, flat], basis[:, flat]])
 
     n_steps = math.ceil(context.effort * np.clip(_STAGE_SITES / family.n_sites, 30, 100)) + 8
     with ThreadPoolExecutor(context.n_threads) as pool:
@@ -159,7 +163,8 @@ def _fit(
         estimate, gradients = average(gradient_at, theta, Gain(basis, signs), norm, n_steps, lead, run)
     estimate.unfixed = start.unfixed
     # Where the pseudolikelihood runs away, so does this method, unless its samples push back and settle.
-    if start.escape is not None and (estimate.failure or (gradients @ start.escape[0]).max() < PUSHBACK):
+    unsettled = estimate.failure is not None and not misled
+    if start.escape is not None and (unsettled or (gradients @ start.escape[0]).max() < PUSHBACK):
         return Estimate(theta, estimate.history, start.unfixed, start.escape)
     if estimate.failure and norm(estimate.theta) > 100 * max(norm(theta), 1):
         estimate.theta = theta

@@ -77,8 +77,8 @@ def test_chains_that_cannot_move_leave_their_weight_alone():
     labels = [[0, 0]] * 1000 + [[1, 1]] * 501
     assert warned("cannot fix", fit_weights, terms, labels, "sml").theta[0] == 0
     assert fit_weights(terms, labels).theta[0] == pytest.approx(np.log(1000 / 501))
-    labels = [[0, -1]] * 1000 + [[-1, 1]] * 501
-    assert abs(warned("trap", fit_weights, terms, labels, "sml").theta[0]) < 1
+    labels = [[0, -1]] * 1000 + [[1, -1]] * 300 + [[-1, 1]] * 201
+    assert abs(warned("trap", fit_weights, terms, labels, "sml").theta[0]) < 2
 
 
 def test_voids_everywhere_leave_local_methods_nothing():

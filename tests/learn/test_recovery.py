@@ -111,6 +111,16 @@ def test_auto_on_wide_grids(voids, method):
         fit_weights(terms, labels, "likelihood")
 
 
+def test_voids_along_every_boundary():
+    terms, theta = grid_terms((40, 40))[:2], np.array([0.3, 1.0])
+    labels = pm.sample(Combination(terms).model(theta), 2, "gibbs", rng=0, workers=1, effort=0.1).labels
+    edge = (np.diff(labels, axis=1, prepend=labels[:, :1]) | np.diff(labels, prepend=labels[..., :1])) != 0
+    labels = np.where(edge, -1, labels)
+    with pytest.warns(pm.learn.FitWarning, match="infinity.*beside a void"):
+        fit_weights(terms, labels, "pseudolikelihood")
+    assert error(fit_weights(terms, labels, rng=0, workers=1), theta) < 0.4
+
+
 def test_fixed_variables_change_nothing():
     terms, fixed = grid_terms((3, 4)), np.array([[0, 1, 1, 0], [1, -1, -1, 0], [0, 0, -1, 1]])
     terms[0] = terms[0].clamp(fixed)
