@@ -13,8 +13,8 @@ from perturbmap.solvers.base import Prepared, Solution, conclude
 
 def _refusal(model: MRF, slot: int) -> NotApplicableError:
     return NotApplicableError(
-        f"graphcut needs E(0,0) + E(1,1) <= E(0,1) + E(1,0) on every edge, but {model.topology.describe(slot)} "
-        "is not submodular; use method='auto' or 'qpbo'"
+        "graphcut needs E(0,0) + E(1,1) <= E(0,1) + E(1,0) on every edge, but "
+        f"{model.topology.describe(slot)} is not submodular; use method='auto' or 'qpbo'"
     )
 
 
