@@ -28,6 +28,19 @@ PM_INLINE double cost(const edge *self, int32_t a, int32_t b)
     return pm_weighted(self->weight, pm_pair_value(self->model, self->slot, self->second, a, b));
 }
 
+/* A quick pass over a row of a table, which clears most. Doubt is left to the full test. */
+static bool row_is_clear(const edge *self, int32_t a, int32_t c)
+{
+    if (self->model->kind != PM_TABLE || self->weight == INFINITY) return false;
+    int32_t length;
+    const double *table = pm_table(self->model, self->slot, self->second, &length);
+    const double *from = table + (int64_t)a * length, *to = table + (int64_t)c * length;
+    double both = to[c], second_moves = from[c], sign = self->weight;
+    for (int32_t b = 0; b < self->counts[1]; b++)
+        if (sign * (from[b] + both) > sign * (second_moves + to[b])) return false;
+    return true;
+}
+
 static int check_edge(const edge *self, int move, pm_breach *breach, pm_run *run)
 {
     for (int32_t c = 0; c < self->counts[0]; c++) {
@@ -35,7 +48,7 @@ static int check_edge(const edge *self, int move, pm_breach *breach, pm_run *run
         if (self->counts[0] > 32 && pm_poll(run) != PM_OK) return PM_STOPPED;
         double both = cost(self, c, c);
         for (int32_t a = 0; a < self->counts[0]; a++) {
-            if (!allows(self, 0, a)) continue;
+            if (!allows(self, 0, a) || (move == PM_EXPANSION && row_is_clear(self, a, c))) continue;
             double second_moves = cost(self, a, c);
             for (int32_t b = move == PM_SWAP ? a : 0; b < (move == PM_SWAP ? a + 1 : self->counts[1]); b++)
                 if (allows(self, 1, b) && exceeds(cost(self, a, b), both, second_moves, cost(self, c, b))) {

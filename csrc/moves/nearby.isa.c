@@ -89,7 +89,6 @@ int PM_ISA(pm_move_diffuse_nearby)(pm_move_search *self, int sweeps, int64_t *sw
         else
             sweep(self, network->n_bands, tiles, count, left);
     }
-    memset(self->cut.side + network->n, 0, (size_t)(-network->n & (TILE - 1)) * sizeof *self->cut.side);
     PM_ISA(pm_guess_sides)(&self->cut, 0, network->n);
     *violations = PM_ISA(pm_scan)(&self->cut, &self->rounded, 0, network->n, NULL);
 done:

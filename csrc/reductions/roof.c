@@ -6,7 +6,7 @@
 #include "reductions/complete.h"
 #include "reductions/reduction.h"
 
-enum { SOLVE_EFFORT = 800, DRAW_EFFORT = 100 };
+enum { SOLVE_EFFORT = 200, DRAW_EFFORT = 50 };
 
 typedef struct {
     pm_reduction cut;
@@ -73,7 +73,7 @@ static int build(doubled *self, pm_run *run)
             PM_TRY(split_edge(self, span.slot + t, span.first + t, span.second + t, &constant));
         }
     }
-    self->cut.constant = pm_sum_value(constant);
+    self->cut.constant = pm_sum_value(constant), self->cut.balanced = true;
     status = pm_reduction_connect(&self->cut, 2 * (int64_t)model->n, n_steps, steps);
 done:
     return status;
@@ -134,7 +134,7 @@ int pm_roof_solve(const pm_model *model, bool started, int32_t *labels, uint8_t 
     workspace *space = open_workspace(&self.cut.base, arena);
     PM_TRY(pm_arena_status(arena));
     PM_TRY(spread_unary(&self, model->unary, space->costs));
-    PM_TRY(pm_cut_solve_cold(&space->cut, &self.cut.capacities, space->costs, outcome, &magnitude, run));
+    PM_TRY(pm_reduction_cut(&self.cut, &space->cut, space->costs, outcome, &magnitude, run));
     PM_TRY(complete(space, started, SOLVE_EFFORT, labels, run));
     memcpy(persistent, space->persistent, (size_t)model->n);
     *outcome = (pm_outcome){PM_KERNEL(run, pm_energy)(model, model->unary, labels),

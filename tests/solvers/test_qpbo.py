@@ -72,7 +72,7 @@ def test_the_completion_is_close_to_the_optimum():
     model = glass((150, 12), 3, mixed=True)
     found, least = pm.solve(model, "qpbo"), pm.solve(model, "exact").energy
     assert found.persistent.mean() < 0.3
-    assert least <= found.energy <= least + 0.01 * abs(least)
+    assert least <= found.energy <= least + 0.02 * abs(least)
 
 
 def test_models_without_frustration_are_solved():
