@@ -98,7 +98,7 @@ def run_options(arguments: argparse.Namespace) -> Iterator[RunOptions]:
         yield options
         return
     from distributed import Client, KilledWorker
-    from distributed.comm import get_address_host_port
+    from distributed.comm.addressing import get_address_host_port
 
     address = arguments.scheduler
     try:
