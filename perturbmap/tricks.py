@@ -44,7 +44,7 @@ class Estimate(Result):
     """Estimates of ln Z and of Z, each debiased on its own, so `z` is not exp(`log_z`).
 
     `z` may overflow to inf. `standard_error` is that of `log_z`. `confidence_interval` is the exact one for
-    ln Z, the same for every trick.
+    ln Z, the same for every trick, so the `log_z` of a noisy trick such as `frechet` can lie outside it.
     """
 
     log_z: float
