@@ -101,7 +101,8 @@ static int diffuse(batch *self, int sweeps, pm_run *run)
                                 gain, lowest, highest),
                       excess + from + l, excess + to + l);
         }
-        if ((unpolled += n_edges) > POLL_EDGES && (unpolled = 0, pm_poll(run) != PM_OK)) return PM_STOPPED;
+        if ((unpolled += n_edges + cells / LANES) > POLL_EDGES && (unpolled = 0, pm_poll(run) != PM_OK))
+            return PM_STOPPED;
     }
     return PM_OK;
 }

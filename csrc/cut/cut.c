@@ -3,8 +3,8 @@
 /* Sweeps run as a wavefront, several at once and each `reach` behind the last, to stay in cache. */
 enum { STRIDE = 2048, CACHE_BYTES = 256 << 10, LEAST_DEPTH = 4, MOST_DEPTH = 64 };
 
-/* How many sweeps of an edge in a band one of a listed edge stands for, and the steps that any finish may
- * take. */
+/* Sweeping a listed edge costs LIST_COST times as much as one in a band. Every finish may take at least
+ * LEAST_BUDGET steps. */
 enum { LIST_COST = 48, LEAST_BUDGET = 512 };
 
 int pm_cut_init(pm_cut *cut, const pm_network *network, pm_arena *arena)

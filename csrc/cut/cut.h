@@ -56,8 +56,8 @@ int pm_cut_load(pm_cut *cut, const pm_cut_problem *problem, pm_run *run);
 int pm_cut_diffuse(pm_cut *cut, const pm_capacities *capacities, int sweeps, int64_t *violations,
                    pm_run *run);
 /* One round and the finish, which gives up, leaving an energy of +inf, once it has cost `patience` times
- * what the round did. `violations` holds the last round's count, or 0, and gets this one's; it may be NULL.
- */
+ * what the round did. `violations` holds the last round's count, or 0, and gets this one's.
+ * It may be NULL. */
 int pm_cut_attempt(pm_cut *cut, const pm_cut_problem *problem, int sweeps, double patience,
                    int64_t *violations, pm_outcome *outcome, pm_run *run);
 

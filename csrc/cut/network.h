@@ -2,8 +2,8 @@
  *
  * A problem is to minimise sum_i costs[i][x_i] + sum_e (forward[e] [x_i = 0, x_j = 1] +
  * backward[e] [x_i = 1, x_j = 0]) over binary x, for edges e = (i, j) numbered by slot. */
-#ifndef PM_NETWORK_H
-#define PM_NETWORK_H
+#ifndef PM_CUT_NETWORK_H
+#define PM_CUT_NETWORK_H
 
 #include "base/model.h"
 

@@ -129,8 +129,7 @@ static int draw_lanes(const job *self, worker *own, int64_t first, int64_t count
                                    draws->wins || draws->labels ? own->labels : NULL);
     for (int64_t l = 0; l < count; l++) {
         if (energies[l] == INFINITY) return PM_INFEASIBLE;
-        if (draws->values) draws->values[first + l] = -energies[l];
-        if (draws->upper_values) draws->upper_values[first + l] = -energies[l];
+        pm_record_outcome(draws, first + l, (pm_outcome){energies[l], energies[l]}, 0);
         for (int64_t v = 0; v < n && draws->wins; v++)
             own->wins[v * model->n_labels + own->labels[l * n + v]]++;
     }
