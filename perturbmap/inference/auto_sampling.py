@@ -59,7 +59,7 @@ def _accept(envelope: Envelope, rate: float, n_samples: int, context: Context) -
             kept.append(labels[generator.random(size) < np.exp(log_weights - envelope.ceiling)])
             bar.advance(min(len(kept[-1]), n_samples - n_kept))
             n_kept += len(kept[-1])
-    return Samples(np.concatenate(kept)[:n_samples], True, "rejection", n_kept / (size * len(kept)))
+    return Samples(np.concatenate(kept)[:n_samples], True, "minibucket", n_kept / (size * len(kept)))
 
 
 def sample(model: MRF, n_samples: int, context: Context) -> Samples:

@@ -187,7 +187,7 @@ def test_auto_is_exact_when_it_can_be_and_says_so_only_then():
     assert pm.marginals(small).exact and pm.sample(small).method == "exact"
     for model, method in [
         (glass((40, 40), 0.5), "cftp"),
-        (wide_truth.photograph(40, 8), "rejection"),
+        (wide_truth.photograph(40, 8), "minibucket"),
         (pm.MRF.grid(unary, weights=0.5, connectivity=8), "gibbs"),
     ]:
         samples = pm.sample(model, 3, rng=0, effort=0.1)
