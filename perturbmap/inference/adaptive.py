@@ -8,7 +8,7 @@ import numpy as np
 
 from perturbmap._context import Context
 from perturbmap._types import Floats, Indices
-from perturbmap.inference import smc, two_stage, weights
+from perturbmap.inference import annealing, mean_field, smc, two_stage, variational, weights
 from perturbmap.inference.bracket import Bracket
 from perturbmap.inference.results import LogPartition
 from perturbmap.inference.two_stage import Points
@@ -25,7 +25,8 @@ PRIOR_COUNTS = (0.25, 1.0, 8.0)
 class AdaptiveLogPartition(LogPartition):
     """`chi_square` is the distance from the sampling density to the model, as the samples show it.
 
-    It cannot exceed their number, and near that it only says that the density is poor.
+    Near their number it only says that the density is poor. It is infinite if hard constraints may have
+    kept the particles from part of the model.
     """
 
     chi_square: float = math.inf
@@ -95,8 +96,10 @@ def _parents(model: MRF, count: int) -> Indices:
 
 
 def log_partition(model: MRF, context: Context) -> LogPartition:
-    n, rng = model.n_variables, context.generator()
-    log_weights, labels = smc.run_islands(model, 2, context.part(effort=0.5), keep=True)
+    n, rng, half = model.n_variables, context.generator(), context.part(effort=0.5)
+    start = mean_field.fit(model, half)
+    schedule, n_batches = smc.plan(model, start.probabilities, 2, half)
+    log_weights, labels = annealing.islands(schedule, 2, n_batches, half, keep=True)
     first, second = (
         island[weights.resample(np.maximum(logs, -1e300), rng.random())]
         for island, logs in zip(labels.reshape(2, -1, n), log_weights, strict=True)
@@ -120,8 +123,9 @@ def log_partition(model: MRF, context: Context) -> LogPartition:
     found = two_stage.weigh(
         lambda x: -model.energy(x.reshape(-1, *model.shape)), mixture, n_samples, flat.size, rng
     )
-    bracket, average = Bracket(), weights.average(found)
+    bracket, average = Bracket(), schedule.average(found)
     bracket.raise_lower(weights.bound_below(found, context.failure_probability), "adaptive", average)
+    variational.fall_back(bracket, model, start)
     result = bracket.result("adaptive", context)
     shared = {field.name: getattr(result, field.name) for field in fields(result)}
     return AdaptiveLogPartition(

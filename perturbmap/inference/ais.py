@@ -3,7 +3,7 @@
 from perturbmap._context import Context
 from perturbmap._errors import NotApplicableError
 from perturbmap._types import Floats, Labels
-from perturbmap.inference import annealing, cftp, mean_field, weights
+from perturbmap.inference import annealing, cftp, mean_field, variational, weights
 from perturbmap.inference.bracket import Bracket
 from perturbmap.inference.chains import LANES
 from perturbmap.inference.results import LogPartition
@@ -32,7 +32,7 @@ def exact_samples(model: MRF, count: int, context: Context) -> Labels | None:
 def raise_lower(bracket: Bracket, schedule: annealing.Schedule, n_batches: int, context: Context) -> None:
     log_weights = annealing.forward(schedule, n_batches, context)
     bound = weights.bound_below(log_weights, context.failure_probability)
-    bracket.raise_lower(bound, "ais", weights.average(log_weights))
+    bracket.raise_lower(bound, "ais", schedule.average(log_weights))
 
 
 def reduce_upper(bracket: Bracket, schedule: annealing.Schedule, samples: Labels, context: Context) -> None:
@@ -46,8 +46,10 @@ def reduce_upper(bracket: Bracket, schedule: annealing.Schedule, samples: Labels
 def log_partition(model: MRF, context: Context) -> LogPartition:
     """The upper side is finite only where exact samples can be had."""
     bracket, side = Bracket(), context.part(risk=0.5)
-    schedule, n_batches = plan(model, mean_field.fit(model, context).probabilities, context)
+    field = mean_field.fit(model, context)
+    schedule, n_batches = plan(model, field.probabilities, context)
     raise_lower(bracket, schedule, n_batches, side)
+    variational.fall_back(bracket, model, field)
     samples = exact_samples(model, n_batches * LANES, context)
     if samples is not None:
         reduce_upper(bracket, schedule, samples, side)

@@ -32,6 +32,12 @@ class Schedule:
     sampler: Sampler
     betas: Floats  # rising from 0 to 1
     covers: bool  # q is positive wherever the model is
+    confined: bool = False  # hard constraints ruled out the uniform start, and may keep chains near q's mode
+
+    def average(self, log_weights: Floats) -> weights.Average:
+        """The weights' spread says nothing of the labellings that confined chains do not reach."""
+        found = weights.average(log_weights)
+        return weights.Average(found.log_estimate, math.inf, math.inf) if self.confined else found
 
 
 def chain_sweeps(model: MRF, effort: float) -> float:
@@ -62,7 +68,8 @@ def _pilot(model: MRF, field: Floats, smoothing: float, n_sweeps: int, context: 
     if not alive.any():
         return _Pilot(Schedule(sampler, betas, smoothing > 0), -math.inf, math.inf)
     log_weights = log_weights[alive]
-    spread = np.nan_to_num(gaps[:, alive].std(axis=1))
+    with np.errstate(invalid="ignore"):  # the sweep at b = 1 may leave the labellings that q allows
+        spread = np.nan_to_num(gaps[:, alive].std(axis=1))
     window = 1 + n_sweeps // 32
     spread = np.convolve(np.pad(spread, window // 2 + 1, "edge"), np.ones(window // 2 * 2 + 3), "valid")
     lengths = np.diff(betas) * (spread[1:] + spread[:-1])
@@ -84,7 +91,8 @@ def plan(model: MRF, field: Floats, n_sweeps: float, context: Context) -> Schedu
         # Plain mean field misses labellings, but it never breaks a hard constraint.
         best = _pilot(model, field, 0.0, n_pilot, context)
     betas = np.interp(np.linspace(0, n_pilot, n_sweeps + 1), np.arange(n_pilot + 1), best.schedule.betas)
-    return replace(best.schedule, betas=np.unique(np.concatenate([[0], betas[1:-1], [1]])))
+    betas = np.unique(np.concatenate([[0], betas[1:-1], [1]]))
+    return replace(best.schedule, betas=betas, confined=hot.log_estimate == -math.inf)
 
 
 @dataclass(frozen=True)

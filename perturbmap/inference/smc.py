@@ -3,8 +3,8 @@
 import math
 
 from perturbmap._context import Context
-from perturbmap._types import Floats, Labels
-from perturbmap.inference import annealing, mean_field, weights
+from perturbmap._types import Floats
+from perturbmap.inference import annealing, mean_field, variational, weights
 from perturbmap.inference.bracket import Bracket
 from perturbmap.inference.chains import LANES
 from perturbmap.inference.results import LogPartition
@@ -16,21 +16,22 @@ LONG_ENOUGH = 2**10
 MAX_BATCHES = 64
 
 
-def run_islands(model: MRF, n_islands: int, context: Context, *, keep: bool = False) -> tuple[Floats, Labels]:
+def plan(model: MRF, field: Floats, n_islands: int, context: Context) -> tuple[annealing.Schedule, int]:
+    """A schedule, and how many batches of particles the effort buys for each island."""
     sweeps = annealing.chain_sweeps(model, context.effort) / LANES / n_islands
     n_batches = math.ceil(min(sweeps / max(LONG_ENOUGH, model.n_variables), MAX_BATCHES))
-    schedule = annealing.plan(
-        model, mean_field.fit(model, context).probabilities, sweeps / n_batches, context
-    )
-    return annealing.islands(schedule, n_islands, n_batches, context, keep=keep)
+    return annealing.plan(model, field, sweeps / n_batches, context), n_batches
 
 
 def log_partition(model: MRF, context: Context) -> LogPartition:
     affordable = annealing.chain_sweeps(model, context.effort) / LANES / LONG_ENOUGH
     n_islands = int(min(max(affordable, FEW_ISLANDS), MANY_ISLANDS))
-    estimates = weights.log_mean(run_islands(model, n_islands, context)[0])
+    field = mean_field.fit(model, context)
+    schedule, n_batches = plan(model, field.probabilities, n_islands, context)
+    estimates = weights.log_mean(annealing.islands(schedule, n_islands, n_batches, context)[0])
     bracket = Bracket()
     bracket.raise_lower(
-        weights.bound_below(estimates, context.failure_probability), "smc", weights.average(estimates)
+        weights.bound_below(estimates, context.failure_probability), "smc", schedule.average(estimates)
     )
+    variational.fall_back(bracket, model, field)
     return bracket.result("smc", context)

@@ -13,13 +13,19 @@ from perturbmap.model import MRF
 SWEPT_VARIABLES_PER_EFFORT = 2**25
 
 
+def _offer(bracket: Bracket, model: MRF, value: float, method: str) -> None:
+    bracket.raise_lower(value - ROUNDING * (model.n_variables + abs(value)), method)
+
+
+def fall_back(bracket: Bracket, model: MRF, field: mean_field.Fit) -> None:
+    """Offer the mean-field bound if every sample broke a hard constraint."""
+    if bracket.lower == -math.inf:
+        _offer(bracket, model, field.bound, "mean_field")
+
+
 def raise_lower(bracket: Bracket, model: MRF, field: mean_field.Fit, context: Context) -> None:
     """Offer the mean-field bound and, on a binary submodular model, the Bethe bound (Ruozzi 2012)."""
-
-    def offer(value: float, method: str) -> None:
-        bracket.raise_lower(value - ROUNDING * (model.n_variables + abs(value)), method)
-
-    offer(field.bound, "mean_field")
+    _offer(bracket, model, field.bound, "mean_field")
     if model.n_labels != 2:
         return
     with context.run() as run:
@@ -27,7 +33,7 @@ def raise_lower(bracket: Bracket, model: MRF, field: mean_field.Fit, context: Co
         if value > -math.inf:
             share = min(1, SWEPT_VARIABLES_PER_EFFORT / sum_product.ITERATIONS_PER_EFFORT / model.n_variables)
             beliefs = sum_product.beliefs(model, context.part(effort=max(share, 0.1))).probabilities
-            offer(max(value, bethe_value(model._core, beliefs, run)), "bethe")
+            _offer(bracket, model, max(value, bethe_value(model._core, beliefs, run)), "bethe")
 
 
 def log_partition(model: MRF, context: Context) -> LogPartition:

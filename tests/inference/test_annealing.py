@@ -23,6 +23,21 @@ def test_the_estimate_is_close_and_the_bounds_hold_on_every_kind_of_model(name, 
     assert found.method == method and not found.exact
 
 
+@pytest.mark.parametrize("method", ["ais", "smc", "adaptive"])
+def test_a_start_that_misses_labellings_claims_no_small_error(method):
+    model = pm.MRF.grid(np.zeros((10, 2, 3)), weights=[0, np.inf])
+    found = pm.log_partition(model, method, effort=0.3, rng=0, workers=1)
+    truth = 10 * math.log(3)
+    assert -8 < found.lower <= truth and abs(found.estimate - truth) <= 5 * found.standard_error
+
+
+@pytest.mark.parametrize("method", ["ais", "smc", "adaptive"])
+def test_the_lower_side_is_finite_once_a_possible_labelling_is_known(method):
+    colourings = pm.MRF.grid(np.zeros((24, 24, 3)), np.where(np.eye(3), np.inf, 0))
+    found = pm.log_partition(colourings, method, effort=0.01, rng=0, workers=1)
+    assert -8 < found.lower < math.log(3) + 575 * math.log(2)  # the colourings of a spanning tree
+
+
 def short_schedule(model):
     return annealing.plan(model, mean_field.fit(model, Context()).probabilities, 16, Context())
 
