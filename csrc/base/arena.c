@@ -38,9 +38,13 @@ static char *take_from_slab(pm_arena *arena, size_t bytes)
         block = block->next;
     if (!block) {
         size_t size = PM_MAX(bytes, LEAST_SLAB) + HUGE_PAGE;
-        if (!(block = add_block(arena, 0))) return NULL;
+
         char *slab = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (slab == MAP_FAILED) return NULL;
+        if (!(block = add_block(arena, 0))) {
+            munmap(slab, size);
+            return NULL;
+        }
         madvise(slab, size, MADV_HUGEPAGE);
         block->slab = slab, block->slab_size = size, block->unused = aligned(slab, HUGE_PAGE);
     }

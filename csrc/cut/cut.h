@@ -52,7 +52,7 @@ int pm_cut_solve_cold(pm_cut *cut, pm_capacities *capacities, const double *cost
 
 /* The steps of pm_cut_solve. Loading sets the slopes and the starting flow. */
 int pm_cut_load(pm_cut *cut, const pm_cut_problem *problem, pm_run *run);
-/* One round of diffusion. Unless `violations` is NULL, it then guesses the sides and counts them. */
+/* One round of at least one sweep. Unless `violations` is NULL, it then guesses the sides and counts them. */
 int pm_cut_diffuse(pm_cut *cut, const pm_capacities *capacities, int sweeps, int64_t *violations,
                    pm_run *run);
 /* One round and the finish, which gives up, leaving an energy of +inf, once it has cost `patience` times

@@ -21,7 +21,7 @@ int pm_network_of_steps(pm_network *network, int32_t n, int32_t n_steps, const i
 int pm_network_of_edges(pm_network *network, int32_t n, int64_t n_edges, const int32_t *edges,
                         pm_arena *arena)
 {
-    if (n_edges >= INT32_MAX / 2) return PM_TOO_LARGE;
+    if (n_edges > INT32_MAX / 2 + 1) return PM_TOO_LARGE;
     *network = (pm_network){.n = n, .n_flows = n_edges, .edges = edges};
     int64_t *start = network->arc_start = PM_NEW(arena, int64_t, (int64_t)n + 1);
     int32_t *filled = PM_NEW(arena, int32_t, n);
