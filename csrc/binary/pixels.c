@@ -2,7 +2,7 @@
 #include "binary/plan.h"
 
 typedef struct {
-    pm_arena arena;
+    pm_arena arena, counts;
     pm_cut cut;
     uint16_t *ones; /* how often label 1 won, in the last `pending` draws */
     int pending;
@@ -32,7 +32,8 @@ static int draw_one(void *argument, int64_t index, pm_run *run)
     int32_t n = plan->network.n;
     int status = PM_OK;
     if (!own->ones) {
-        own->ones = PM_NEW(&own->arena, uint16_t, draws->wins ? n : 0);
+        own->ones = PM_NEW(&own->counts, uint16_t, draws->wins ? n : 0);
+        PM_TRY(pm_arena_status(&own->counts));
         PM_TRY(pm_cut_init(&own->cut, &plan->network, &own->arena));
     }
     pm_cut_problem problem = {&plan->capacities, plan->terms.costs,    &draws->noise,
@@ -61,9 +62,11 @@ int pm_draw_by_pixels(const pm_plan *plan, const pm_draws *draws, pm_run *run)
     job self = {(const pm_binary_plan_data *)plan, draws, PM_NEW(&arena, worker, n_workers)};
     if (!self.workers) return PM_NO_MEMORY;
     int status = pm_parallel(run, draws->count, draw_one, &self);
+    /* The workspaces go before the wins are first touched, which keeps the peak down. */
+    for (int t = 0; t < n_workers; t++) pm_arena_free(&self.workers[t].arena);
     for (int t = 0; t < n_workers; t++) {
         add_wins(&self.workers[t], draws->wins, plan->model->n);
-        pm_arena_free(&self.workers[t].arena);
+        pm_arena_free(&self.workers[t].counts);
     }
     pm_arena_free(&arena);
     return status;

@@ -72,16 +72,18 @@ static int pass(void *argument, int64_t index, pm_run *run)
     const pm_network *network = self->cut->network;
     int done = (int)index * self->depth, depth = PM_MIN(self->depth, self->sweeps - done), status = PM_OK;
     int64_t end = pm_round_up(network->n, PM_PLANE_ALIGN), lag = (depth - 1) * network->reach, allowed = 0;
+    /* Waking a thread takes as long as sweeping several blocks. */
+    int64_t lead = PM_CLIP(end / 16, PM_BLOCK, 16 * PM_BLOCK);
     for (int64_t front = 0, posted = 0; front < end + lag; front += STRIDE) {
         int64_t needed = PM_MIN(front + STRIDE + network->reach, end);
         if (index && needed > allowed)
-            PM_TRY(pm_await(run, &self->reached[index - 1], allowed = PM_MIN(needed + PM_BLOCK, end)));
+            PM_TRY(pm_await(run, &self->reached[index - 1], allowed = PM_MIN(needed + lead, end)));
         for (int k = 0; k < depth; k++) {
             int64_t at = front - k * network->reach, first = PM_MAX(at, 0), stop = PM_MIN(at + STRIDE, end);
             if (first < stop)
                 PM_KERNEL(run, pm_sweep)(self->cut, self->capacities, self->sweeps - done - k, first, stop);
         }
-        if (front >= posted + PM_BLOCK / 2) {
+        if (front >= posted + lead / 2) {
             pm_post(run, &self->reached[index], (posted = front) - lag);
             PM_TRY(pm_poll(run));
         }
