@@ -77,6 +77,9 @@ def log_partition(model: MRF, context: Context) -> LogPartition:
     del envelope
     if shortfall >= max(NARROW, WORTHWHILE * bracket.width):
         _anneal(bracket, model, samples, step)
+    elif bracket.width > model.n_variables * math.log(model.n_labels):
+        # The best labelling alone lies nearer to ln Z than this, so the draws may all have missed it.
+        variational.raise_lower(bracket, model, mean_field.fit(model, step.part(effort=0.5)), step)
     if bracket.width > NARROW + PERTURBATION_GAP * model.n_variables:
         wanted = PERTURBED_LABELS_PER_EFFORT * context.effort / model.unary.size
         bound = bound_above(model, _count(wanted, 1, 64 * context.effort), 0.0, "auto", step).bound

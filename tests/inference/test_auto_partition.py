@@ -108,3 +108,10 @@ def test_competition_models_are_bracketed(name, truth):
     found = bracket(pm.read(SHARED_DATA / "uai" / "pr_mar" / f"{name}.uai"), effort=0.01)
     assert found.lower < truth < found.upper
     assert found.estimate == pytest.approx(truth, abs=1)
+
+
+def test_a_frozen_model_is_bounded_by_its_best_labelling():
+    # Every mini-bucket draw is one and the same poor labelling here, so their weights look perfect.
+    model = glass((10, 10, 6), 1, mixed=True).scaled(1e6)
+    found = pm.log_partition(model, effort=0.1, rng=0)
+    assert found.lower >= -pm.solve(model).energy * (1 - 1e-9)
