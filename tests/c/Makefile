@@ -9,8 +9,9 @@ FLAGS := -std=gnu11 -Icsrc -DPM_ISA_NAME=baseline -Wall -Wextra -Werror \
 COMPILE_native := gcc -O1 -g1 -pthread -fsanitize=thread
 # Older ThreadSanitizers cannot start under the address randomisation of newer kernels.
 RUN_native := setarch -R
-COMPILE_aarch64 := aarch64-linux-gnu-gcc -O3 -pthread -static
-RUN_aarch64 := qemu-aarch64
+# Not static, or the C library's own allocations would be failed too, and pthread_create crashes on that.
+COMPILE_aarch64 := aarch64-linux-gnu-gcc -O3 -pthread
+RUN_aarch64 := qemu-aarch64 -L /usr/aarch64-linux-gnu
 COMPILE_windows := x86_64-w64-mingw32-gcc -O3 -static
 RUN_windows := WINEDEBUG=-all wine
 
