@@ -65,6 +65,10 @@ def call(function: Callable, *arguments: object, **options: object) -> Callable[
     return partial(function, *arguments, workers=1, **options)
 
 
+def build_and_solve(case: Case) -> pm.Solution:
+    return pm.solve(case.model(), workers=1)
+
+
 def pymaxflow_solve(case: Case) -> float:
     return best_time(partial(Peers(case).pymaxflow, slopes_of(case)))
 
@@ -92,12 +96,12 @@ def fit(inputs: Inputs) -> Callable[[], object]:
 # For each feature: what to time, and the fastest peer's name and seconds where one does the same job.
 FEATURES = {
     "build and solve, 2 labels": (
-        lambda s: lambda: pm.solve(s.case.model(), workers=1),
+        lambda s: partial(build_and_solve, s.case),
         "PyMaxflow",
         lambda s: pymaxflow_solve(s.case),
     ),
     "build and solve, triangulation": (
-        lambda s: lambda: pm.solve(s.graph.model(), workers=1),
+        lambda s: partial(build_and_solve, s.graph),
         "PyMaxflow",
         lambda s: pymaxflow_solve(s.graph),
     ),
