@@ -1,6 +1,5 @@
 /* One look at a model's costs, to choose the arithmetic. */
-#include <stdlib.h>
-
+#include "base/median.h"
 #include "messages/network.h"
 
 /* Beside a pairwise cost this many times the typical one, float32 leaves the rest too few digits. */
@@ -22,11 +21,6 @@ static range range_of(const double *values, int64_t count)
     return found;
 }
 
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 /* The median, over some variables, of the spread of their unary costs; 0 if they have none. */
 static double typical_unary(const pm_model *model)
 {
@@ -39,8 +33,7 @@ static double typical_unary(const pm_model *model)
             if (costs[a] < INFINITY) spread = PM_MAX(spread, costs[a] - least);
         if (spread > 0) spreads[count++] = spread;
     }
-    qsort(spreads, (size_t)count, sizeof *spreads, ascending);
-    return count ? spreads[count / 2] : 0;
+    return pm_median(spreads, count);
 }
 
 static range shared_range(const pm_model *model)

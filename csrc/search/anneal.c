@@ -1,7 +1,6 @@
 /* Simulated annealing (Kirkpatrick et al. 1983), for what relaxations cannot round. Schedules run on
  * counted work and a fixed key, so the result depends on the model alone. */
-#include <stdlib.h>
-
+#include "base/median.h"
 #include "base/random.h"
 #include "search/search.h"
 
@@ -167,11 +166,6 @@ done:
     return status;
 }
 
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 /* The median cost of a variable's cheapest change that costs something; 0 if there is none. Forbidden
  * pairs count as free, since annealing may pass through them. */
 static double stiffness_of(const pm_landscape *landscape, const int32_t *labels)
@@ -196,8 +190,7 @@ static double stiffness_of(const pm_landscape *landscape, const int32_t *labels)
         }
         if (least < INFINITY) rises[count++] = least;
     }
-    qsort(rises, (size_t)count, sizeof *rises, ascending);
-    return count ? rises[count / 2] : 0;
+    return pm_median(rises, count);
 }
 
 int pm_search_anneal(const pm_landscape *landscape, double gap, bool frustrated, int32_t *labels, pm_run *run)
