@@ -8,7 +8,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
 import numpy as np
@@ -34,10 +34,32 @@ def serial_run() -> Run:
     return Run(ISA, 1)
 
 
+def _is_cluster(workers: object) -> bool:
+    return type(workers) is not int and (isinstance(workers, Executor) or hasattr(workers, "scatter"))
+
+
+def _thread_count(workers: Workers) -> int:
+    if type(workers) is not int:
+        if _is_cluster(workers):
+            return usable_cores()
+        if not isinstance(workers, int | np.integer):
+            found = type(workers).__name__
+            raise TypeError(f"workers must be a thread count, an Executor or a Dask Client, not {found}")
+        workers = _validate.integer("workers", workers)
+    if workers < 1 and workers != -1:
+        raise ValueError(f"workers is {workers}, but it must be a thread count, or -1 for every core")
+    return usable_cores() if workers == -1 else workers
+
+
+def local_run(workers: Workers) -> Run:
+    """A run on this machine's threads, for a call that has no other option."""
+    return Run(ISA, _thread_count(workers))
+
+
 def _entropy(rng: Seed) -> bytes:
     if rng is None:
         return os.urandom(KEY_BYTES)
-    if isinstance(rng, int | np.integer):
+    if isinstance(rng, (int, np.integer)):
         return b"%x" % _validate.integer("rng", rng, 0)
     if isinstance(rng, np.random.Generator):
         return rng.bytes(KEY_BYTES)
@@ -60,16 +82,8 @@ class Context:
         self.failure_probability = 1 - self.confidence_level
         self.effort = _validate.number("effort", effort, 0)
         self.progress = bool(progress)
-        self.cluster: Workers | None = None
-        if isinstance(workers, Executor) or hasattr(workers, "scatter"):
-            self.cluster, workers = workers, -1
-        elif not isinstance(workers, int | np.integer):
-            found = type(workers).__name__
-            raise TypeError(f"workers must be a thread count, an Executor or a Dask Client, not {found}")
-        count = _validate.integer("workers", workers)
-        if count < 1 and count != -1:
-            raise ValueError(f"workers is {count}, but it must be a thread count, or -1 for every core")
-        self.n_threads = usable_cores() if count == -1 else count
+        self.cluster = workers if _is_cluster(workers) else None
+        self.n_threads = _thread_count(workers)
         self._entropy = _entropy(rng)
         self._keys_made = itertools.count()
 
@@ -94,7 +108,7 @@ class Context:
         """A run on this machine's threads. With a `total`, its work shows in a progress bar if asked."""
         if self.progress and total is not None:
             return self._run_with_bar(total, unit)
-        return nullcontext(Run(ISA, self.n_threads))
+        return Run(ISA, self.n_threads)
 
     @contextmanager
     def _run_with_bar(self, total: int, unit: str) -> Iterator[Run]:

@@ -39,4 +39,4 @@ _own_quota = functools.cache(quota)
 
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return math.ceil(min(cores, _own_quota()))
+    return cores if cores <= _own_quota() else math.ceil(_own_quota())

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 HUGE_PAGE = 2**21
+LEAST_BYTES = HUGE_PAGE // 4
 
 
 def empty(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:
     """np.empty, on whole huge pages if it is large: faulting in small ones takes as long as a cut."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size < HUGE_PAGE // 4:
+    if size < LEAST_BYTES:
         return np.empty(shape, dtype)
     # NumPy asks Linux for huge pages from 4 MiB on, but gets them only where they lie wholly inside.
     room = np.empty(size + 2 * HUGE_PAGE, np.uint8)

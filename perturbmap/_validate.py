@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 # Leaves room to multiply a weight by a table entry and sum any number of them without overflow.
 MAX_COST = 1e100
+_FLOAT64 = np.dtype(np.float64)
 
 
 def first_place(name: str, bad: Mask) -> tuple[str, tuple[int, ...]]:
@@ -33,7 +34,10 @@ def refuse(name: str, array: NDArray[Any], bad: Mask, reason: str) -> None:
 
 def real_array(name: str, value: ArrayLike) -> NDArray[Any]:
     """`value` as an array of any real dtype. It may be the caller's own memory."""
-    if type(value) is not np.ndarray and np.ma.is_masked(value):
+    if type(value) is np.ndarray:
+        if value.dtype is _FLOAT64 or value.dtype.kind in "biuf":
+            return value
+    elif type(value) is not float and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them first")
     try:
         array = np.asarray(value)
@@ -76,7 +80,7 @@ def integer_array(name: str, value: ArrayLike) -> NDArray[Any]:
 
 def integer(name: str, value: object, minimum: int | None = None, maximum: int | None = None) -> int:
     """An integer within the given limits."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, int | np.integer)):
         raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
     if minimum is not None and value < minimum:
         raise ValueError(f"{name} is {value}, but it must be at least {minimum}")
@@ -89,10 +93,11 @@ def number(
     name: str, value: object, low: float = -math.inf, high: float = math.inf, *, closed: bool = False
 ) -> float:
     """A real number strictly between `low` and `high`, or also equal to one if `closed`."""
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value.item()
-    if not isinstance(value, float | numbers.Real):
-        raise TypeError(f"{name} must be a real number, not {type(value).__name__}")
+    if type(value) is not float:
+        if isinstance(value, np.ndarray) and value.ndim == 0:
+            value = value.item()
+        if not isinstance(value, numbers.Real):
+            raise TypeError(f"{name} must be a real number, not {type(value).__name__}")
     real = float(value)
     if not (low <= real <= high if closed else low < real < high):
         interval = f"[{low:g}, {high:g}]" if closed else f"({low:g}, {high:g})"

@@ -3,12 +3,13 @@ from collections.abc import Callable
 from perturbmap._types import Floats, Indices, Labels
 
 def best_isa() -> int: ...
-def extremes(values: Floats, run: Run) -> tuple[float, float, float]: ...
 
 class Run:
     def __init__(
         self, isa: int, n_threads: int, on_progress: Callable[[int], object] | None = None
     ) -> None: ...
+    def __enter__(self) -> Run: ...
+    def __exit__(self, *details: object) -> None: ...
     @property
     def n_threads(self) -> int: ...
     @property
@@ -21,9 +22,7 @@ class Model:
         unary: Floats,
         label_counts: Labels | None,
         weights: Floats,
-        edges: Labels | None,
-        shape: tuple[int, ...],
-        offsets: Labels | None,
+        layout: tuple[Labels | None, tuple[int, ...], Labels | None],
         kind: int,
         cap: float,
         tables: Floats | None,

@@ -17,16 +17,6 @@ cdef extern from "base/model.h" nogil:
     int32_t pm_label_count(const pm_model *model, int64_t i)
 
 
-cdef extern from "base/range.h" nogil:
-    """
-    #define extremes_of(run, ...) PM_KERNEL(run, pm_extremes_of)(__VA_ARGS__)
-    """
-    ctypedef struct pm_extremes:
-        double least, greatest, greatest_finite
-
-    pm_extremes extremes_of(pm_run *run, const double *values, int64_t count)
-
-
 cdef extern from "base/plan.h" nogil:
     """
     static int solve_once(const pm_plan *plan, const double *unary, int32_t *labels, pm_outcome *outcome,
@@ -86,12 +76,6 @@ def best_isa():
     return pm_best_isa()
 
 
-def extremes(values, Run run not None):
-    cdef int64_t count = values.size
-    cdef pm_extremes found = extremes_of(&run.c, <const double *>reading(values, FLOAT64, count), count)
-    return found.least, found.greatest, found.greatest_finite
-
-
 cdef cbool observe(void *context, int64_t done) noexcept with gil:
     cdef Run run = <Run>context
     try:
@@ -105,12 +89,18 @@ cdef cbool observe(void *context, int64_t done) noexcept with gil:
 
 
 cdef class Run:
-    def __init__(self, int isa, n_threads, on_progress=None):
+    def __cinit__(self, int isa, n_threads, on_progress=None):
         self.c.isa = min(isa, pm_best_isa())
         self.c.n_threads = max(1, min(n_threads, <int>PM_MAX_THREADS))
         self.c.observer = observe
         self.c.context = <void *>self
         self.on_progress = on_progress
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, error, traceback):
+        pass
 
     @property
     def n_threads(self):
@@ -143,16 +133,20 @@ cdef class Run:
 
 
 cdef class Model:
-    """Points into arrays that MRF has checked and that nobody changes."""
+    """Points into arrays that MRF has checked. The core trusts them, so it makes them read-only."""
 
-    def __init__(self, unary, label_counts, weights, edges, shape, offsets, int kind, double cap, tables,
-                 table_start):
+    def __cinit__(self, unary, label_counts, weights, tuple layout not None, int kind, double cap, tables,
+                  table_start):
         cdef pm_model *c = &self.c
+        edges, (c.shape[0], c.shape[1], c.shape[2]), offsets = layout
         self.arrays = (unary, label_counts, weights, edges, offsets, tables, table_start)
-        c.n, c.n_labels = unary.shape
+        for array in (unary, label_counts, weights, edges, tables, table_start):
+            if array is not None:
+                array.setflags(False)
+        c.n = c.shape[0] * c.shape[1] * c.shape[2]
+        c.n_labels = unary.shape[-1]
         c.unary = <const double *>reading(unary, FLOAT64, <int64_t>c.n * c.n_labels)
         c.label_counts = <const int32_t *>reading(label_counts, INT32, c.n)
-        c.shape[0], c.shape[1], c.shape[2] = shape
         c.n_offsets = 0 if offsets is None else len(offsets)
         c.offsets = <const int32_t *>reading(offsets, INT32, 3 * c.n_offsets)
         c.n_slots = <int64_t>c.n_offsets * c.n if edges is None else len(edges)

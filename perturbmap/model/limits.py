@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from perturbmap._context import serial_run
-from perturbmap._core.base import extremes
+from perturbmap._core import intake
 from perturbmap._errors import TooLargeError
 from perturbmap._types import Floats
 from perturbmap._validate import MAX_COST, refuse
@@ -23,6 +23,8 @@ def check_limit(name: str, count: int, what: str, limit: int) -> None:
 
 
 def check_size(name: str, n_variables: int, n_labels: int) -> None:
+    if 0 < n_labels <= MAX_LABELS and 0 < n_variables * n_labels <= MAX_VARIABLES:
+        return
     if n_variables == 0 or n_labels == 0:
         raise ValueError(f"{name} has {n_variables} variables and {n_labels} labels; it needs one of each")
     check_limit(name, n_variables, "variables", MAX_VARIABLES)
@@ -30,11 +32,13 @@ def check_size(name: str, n_variables: int, n_labels: int) -> None:
     check_limit(name, n_variables * n_labels, "variables times labels", MAX_UNARY_ENTRIES)
 
 
-def check_costs(name: str, costs: Floats) -> bool:
-    """Refuse NaN, -inf and sizes that could overflow. Tells whether any cost is +inf."""
-    least, greatest, greatest_finite = extremes(np.ascontiguousarray(costs), serial_run())
-    if least < -MAX_COST or greatest_finite > MAX_COST:
-        refuse(name, costs, ~(costs > -math.inf), "a cost must be a number or +inf")
-        too_large = (np.abs(costs) > MAX_COST) & (costs < math.inf)
-        refuse(name, costs, too_large, f"finite costs are limited to {MAX_COST:g} in size; +inf forbids")
-    return greatest == math.inf
+def refuse_costs(name: str, costs: Floats) -> None:
+    """Name the first NaN or -inf, or else the first size that could overflow."""
+    refuse(name, costs, ~(costs > -math.inf), "a cost must be a number or +inf")
+    too_large = (np.abs(costs) > MAX_COST) & (costs < math.inf)
+    refuse(name, costs, too_large, f"finite costs are limited to {MAX_COST:g} in size; +inf forbids")
+
+
+def check_costs(name: str, costs: Floats) -> None:
+    if intake.is_faulty(np.ascontiguousarray(costs), serial_run()):
+        refuse_costs(name, costs)

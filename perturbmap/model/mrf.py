@@ -5,27 +5,41 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from perturbmap import _validate
 from perturbmap._context import serial_run
+from perturbmap._core import intake
 from perturbmap._core.base import Model
 from perturbmap._errors import InfeasibleError
 from perturbmap._types import Floats, Labels
-from perturbmap.model.limits import check_costs, check_size
+from perturbmap.model.limits import check_costs, check_size, refuse_costs
 from perturbmap.model.pairwise import Pairwise, PairwiseLike, Potts, Tables, check_signs, checked_pairwise
 from perturbmap.model.topology import Graph, Grid
 
 _POTTS = Potts()
 
 
-def _check_unary(name: str, unary: Floats) -> None:
-    if check_costs(name, unary):
-        _check_some_label_allowed(name, unary)
+def _grid_for(unary_shape: tuple[int, ...], connectivity: int | None, offsets: ArrayLike | None) -> Grid:
+    check_size("unary", math.prod(unary_shape[:-1]), unary_shape[-1])
+    return Grid.checked(unary_shape[:-1], connectivity, offsets)
+
+
+_known_grid_for = lru_cache(maxsize=64)(_grid_for)
+
+
+def _labels_last(unary: NDArray[Any], label_axis: int) -> NDArray[Any]:
+    label_axis = _validate.axis("label_axis", label_axis, unary.ndim)
+    if label_axis == unary.ndim - 1:
+        return unary
+    # A fault is named by its place in the array as it was given.
+    check_size("unary", unary.size // max(unary.shape[label_axis], 1), unary.shape[label_axis])
+    check_costs("unary", unary.astype(np.float64, copy=False))
+    return np.moveaxis(unary, label_axis, -1)
 
 
 def _check_some_label_allowed(name: str, unary: Floats) -> None:
@@ -36,11 +50,11 @@ def _check_some_label_allowed(name: str, unary: Floats) -> None:
         raise InfeasibleError(f"{place} leaves its variable no allowed label, so no labelling is possible")
 
 
-def _graph_unary(unary: ArrayLike | Sequence[ArrayLike]) -> tuple[Floats, Labels | None]:
+def _graph_unary(unary: ArrayLike | Sequence[ArrayLike]) -> tuple[NDArray[Any], Labels | None]:
     """The costs padded with +inf, and the label counts if they differ."""
-    if isinstance(unary, np.ndarray) and unary.dtype == object and unary.ndim == 1:
+    if isinstance(unary, np.ndarray) and unary.ndim == 1 and unary.dtype == object:
         unary = list(unary)
-    if isinstance(unary, list | tuple) and len({np.shape(row) for row in unary}) > 1:
+    if isinstance(unary, (list, tuple)) and len({np.shape(row) for row in unary}) > 1:
         rows = [_validate.real_array(f"unary[{i}]", row) for i, row in enumerate(unary)]
         for i, row in enumerate(rows):
             if row.ndim != 1 or row.size == 0:
@@ -55,7 +69,7 @@ def _graph_unary(unary: ArrayLike | Sequence[ArrayLike]) -> tuple[Floats, Labels
         hint = "; for an image use MRF.grid" if given.ndim > 2 else ""
         raise ValueError(f"unary has shape {given.shape}, but it must be (n_variables, n_labels){hint}")
     check_size("unary", *given.shape)
-    return _validate.float_copy("unary", given), None
+    return given, None
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -79,6 +93,9 @@ class MRF:
     pairwise: Pairwise
     weights: Floats  # as the constructor takes them: (n_edges,), or (n_offsets, *shape) on a grid
     uneven_counts: Labels | None  # each variable's label count, if they differ
+    shape: tuple[int, ...]  # of a labelling: the grid's, or (n,) for a graph
+    n_labels: int  # the largest label count of any variable
+    _core: Model
 
     def __init__(
         self,
@@ -117,42 +134,48 @@ class MRF:
             raise ValueError(
                 f"unary has shape {given.shape}, but it must have 1 to 3 grid axes and one of labels"
             )
-        label_axis = _validate.axis("label_axis", label_axis, given.ndim)
-        if label_axis != given.ndim - 1:
-            check_size("unary", given.size // max(given.shape[label_axis], 1), given.shape[label_axis])
-            check_costs("unary", given.astype(np.float64, copy=False))
-            given = np.moveaxis(given, label_axis, -1)
-        check_size("unary", math.prod(given.shape[:-1]), given.shape[-1])
-        topology = Grid.checked(given.shape[:-1], connectivity, offsets)
+        if label_axis != -1 or type(label_axis) is not int:
+            given = _labels_last(given, label_axis)
+        if offsets is None and (connectivity is None or type(connectivity) is int):
+            topology = _known_grid_for(given.shape, connectivity, None)
+        else:
+            topology = _grid_for(given.shape, connectivity, offsets)
         model = cls.__new__(cls)
-        model._build(topology, _validate.float_copy("unary", given), pairwise, weights, None)
+        model._build(topology, given, pairwise, weights, None)
         return model
 
     def _build(
         self,
         topology: Graph | Grid,
-        unary: Floats,
+        given: NDArray[Any],
         pairwise: PairwiseLike,
         weights: ArrayLike,
         counts: Labels | None,
     ) -> None:
-        _check_unary("unary", unary)
-        slot_weights = topology.checked_weights(weights)
-        check_costs("weights", slot_weights)
-        costs = checked_pairwise(pairwise, topology, unary.shape[-1], counts)
-        check_signs(costs, slot_weights, topology)
+        run = serial_run()
+        unary, faulty = intake.unary(given, run)
+        if faulty:
+            refuse_costs("unary", unary)
+            _check_some_label_allowed("unary", unary)
+        slot_weights = topology.checked_weights(weights, run)
+        costs: Pairwise = _POTTS
+        if pairwise is not _POTTS:
+            costs = checked_pairwise(pairwise, topology, unary.shape[-1], counts)
+            check_signs(costs, slot_weights, topology)
         self.__setstate__((topology, unary, costs, slot_weights, counts))
 
     def __getstate__(self) -> tuple[Any, ...]:
         return self.topology, self.unary, self.pairwise, self.weights, self.uneven_counts
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.__dict__.update(zip(self.__dataclass_fields__, state, strict=True))
-        # The core trusts these arrays, so nobody may write to them.
-        for holder in (self, self.topology, self.pairwise):
-            for value in vars(holder).values():
-                if isinstance(value, np.ndarray):
-                    value.flags.writeable = False
+        topology, unary, pairwise, weights, counts = state
+        tables, start = (pairwise.values, pairwise.start) if type(pairwise) is Tables else (None, None)
+        held = self.__dict__
+        held["topology"], held["unary"], held["pairwise"], held["weights"], held["uneven_counts"] = state
+        held["shape"], held["n_labels"] = topology.shape, unary.shape[-1]
+        held["_core"] = Model(
+            unary, counts, weights, topology.core_layout, pairwise.kind, pairwise.cap, tables, start
+        )
 
     def _replace(
         self, *, unary: Floats | None = None, pairwise: Pairwise | None = None, weights: Floats | None = None
@@ -168,30 +191,6 @@ class MRF:
         ))  # fmt: skip
         return model
 
-    @cached_property
-    def _core(self) -> Model:
-        pairwise = self.pairwise
-        tables, start = (pairwise.values, pairwise.start) if isinstance(pairwise, Tables) else (None, None)
-        unary = self.unary.reshape(-1, self.n_labels)
-        edges, shape, offsets = self.topology.core_layout
-        return Model(
-            unary,
-            self.uneven_counts,
-            self.weights,
-            edges,
-            shape,
-            offsets,
-            pairwise.kind,
-            pairwise.cap,
-            tables,
-            start,
-        )
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The shape of a labelling: the grid's, or (n,) for a graph."""
-        return self.topology.shape
-
     @property
     def n_variables(self) -> int:
         return math.prod(self.shape)
@@ -199,11 +198,6 @@ class MRF:
     @property
     def n_edges(self) -> int:
         return self.topology.n_edges
-
-    @property
-    def n_labels(self) -> int:
-        """The largest label count of any variable."""
-        return int(self.unary.shape[-1])
 
     @property
     def label_counts(self) -> Labels:
@@ -228,6 +222,10 @@ class MRF:
         if (given.shape[-len(self.shape) :] if batch else given.shape) != self.shape:
             hint = "; pass its transpose" if given.shape[::-1] == self.shape else ""
             raise ValueError(f"{name} has shape {given.shape}, but the model has shape {self.shape}{hint}")
+        if self.uneven_counts is None:
+            copy = intake.indices(given, self.n_labels, serial_run())
+            if copy is not None:
+                return copy
         bad = given >= self.label_counts
         if not free:
             bad |= given < 0

@@ -125,7 +125,7 @@ def _per_edge(values: Floats, shapes: Labels, topology: Graph | Grid) -> Tables:
 def checked_pairwise(
     pairwise: PairwiseLike, topology: Graph | Grid, n_labels: int, label_counts: Labels | None
 ) -> Pairwise:
-    if isinstance(pairwise, Potts | Linear | Quadratic):
+    if isinstance(pairwise, (Potts, Linear, Quadratic)):
         return pairwise
     if isinstance(pairwise, type):
         raise TypeError(f"pairwise is the class {pairwise.__name__}; call it, as in {pairwise.__name__}()")

@@ -8,13 +8,17 @@ import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from perturbmap import _pages, _validate
+from perturbmap import _validate
+from perturbmap._context import serial_run
+from perturbmap._core import intake
+from perturbmap._core.base import Run
 from perturbmap._types import Floats, Labels, Mask
-from perturbmap.model.limits import MAX_EDGES, MAX_OFFSETS, check_limit
+from perturbmap.model.limits import MAX_EDGES, MAX_OFFSETS, check_limit, refuse_costs
 
 Offset = tuple[int, ...]
 Region = tuple[slice, ...]
@@ -62,15 +66,13 @@ class Grid:
 
     @staticmethod
     def checked(shape: tuple[int, ...], connectivity: int | None, offsets: ArrayLike | None) -> "Grid":
-        grid = _shared_grid(shape, _checked_offsets(len(shape), connectivity, offsets))
-        check_limit("the grid", math.prod(grid.slot_shape), "pixels times offsets", MAX_EDGES)
-        return grid
+        return _shared_grid(shape, _checked_offsets(len(shape), connectivity, offsets))
 
-    @property
+    @cached_property
     def slot_shape(self) -> tuple[int, ...]:
         return (len(self.offsets), *self.shape)
 
-    @property
+    @cached_property
     def n_edges(self) -> int:
         return sum(
             math.prod(max(size - abs(step), 0) for size, step in zip(self.shape, offset, strict=True))
@@ -107,34 +109,23 @@ class Grid:
         d, *pixel = map(int, np.unravel_index(slot, self.slot_shape))
         return f"the edge from pixel {tuple(pixel)} along offset {self.offsets[d]}"
 
-    def checked_weights(self, weights: ArrayLike) -> Floats:
+    def checked_weights(self, weights: ArrayLike, run: Run) -> Floats:
         """A copy by slot, with 0 where an edge leaves the grid."""
         given = _validate.real_array("weights", weights)
-        if given.shape == (len(self.offsets),):
+        if given.shape != self.slot_shape and given.ndim:
+            if given.shape != self.slot_shape[:1]:
+                hint = "; transpose its axes" if sorted(given.shape) == sorted(self.slot_shape) else ""
+                if given.shape[1:-1] == self.shape:
+                    hint = "; for a colour image, give contrast_weights channel_axis=-1"
+                raise ValueError(
+                    f"weights has shape {given.shape}, but this grid takes a scalar, {self.slot_shape[:1]} "
+                    f"or {self.slot_shape}{hint}"
+                )
             given = given.reshape(-1, *(1,) * len(self.shape))
-        elif given.ndim and given.shape != self.slot_shape:
-            hint = "; transpose its axes" if sorted(given.shape) == sorted(self.slot_shape) else ""
-            if given.shape[1:-1] == self.shape:
-                hint = "; for a colour image, give contrast_weights channel_axis=-1"
-            raise ValueError(
-                f"weights has shape {given.shape}, but this grid takes a scalar, {self.slot_shape[:1]} or "
-                f"{self.slot_shape}{hint}"
-            )
-        slots = _pages.empty(self.slot_shape, np.float64)
-        slots[...] = given
-        for border in self._borders:
-            slots[border] = 0
+        slots, faulty = intake.weights(given, self.slot_shape, self.core_layout, run)
+        if faulty:
+            refuse_costs("weights", slots)
         return slots
-
-    @cached_property
-    def _borders(self) -> list[tuple[int | slice, ...]]:
-        """The slots whose edges leave the grid."""
-        return [
-            (d, *(slice(None),) * axis, slice(-step, None) if step > 0 else slice(-step))
-            for d, offset in enumerate(self.offsets)
-            for axis, step in enumerate(offset)
-            if step
-        ]
 
     @cached_property
     def core_layout(self) -> tuple[None, tuple[int, ...], Labels]:
@@ -144,11 +135,16 @@ class Grid:
             + tuple(max(-size, min(step, size)) for size, step in zip(self.shape, offset, strict=True))
             for offset in self.offsets
         ]
-        return None, (1,) * padding + self.shape, np.array(offsets, np.int32)
+        steps = np.array(offsets, np.int32)
+        steps.setflags(write=False)
+        return None, (1,) * padding + self.shape, steps
 
 
 # Grids are immutable, and laying one out for the core takes as long as solving a small model.
-_shared_grid = lru_cache(maxsize=64)(Grid)
+@lru_cache(maxsize=64)
+def _shared_grid(shape: tuple[int, ...], offsets: tuple[Offset, ...]) -> Grid:
+    check_limit("the grid", len(offsets) * math.prod(shape), "pixels times offsets", MAX_EDGES)
+    return Grid(shape, offsets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,10 +161,13 @@ class Graph:
             hint = "; pass its transpose" if ends.ndim == 2 and len(ends) == 2 else ""
             raise ValueError(f"edges has shape {ends.shape}, but it must be (n_edges, 2){hint}")
         check_limit("edges", len(ends), "rows", MAX_EDGES)
-        outside = (ends < 0) | (ends >= n_variables)
-        _validate.refuse("edges", ends, outside, f"the variables are 0 to {n_variables - 1}")
-        _validate.refuse("edges", ends, ends[:, 0] == ends[:, 1], "a self-loop belongs in unary")
-        return cls((n_variables,), np.array(ends, dtype=np.int32, order="C"))
+        run = serial_run()
+        copy = intake.indices(ends, n_variables, run)
+        if copy is None or intake.has_self_loop(copy, run):
+            outside = (ends < 0) | (ends >= n_variables)
+            _validate.refuse("edges", ends, outside, f"the variables are 0 to {n_variables - 1}")
+            _validate.refuse("edges", ends, ends[:, 0] == ends[:, 1], "a self-loop belongs in unary")
+        return cls((n_variables,), cast(Labels, copy))
 
     @property
     def n_edges(self) -> int:
@@ -185,11 +184,14 @@ class Graph:
     def describe(self, slot: int) -> str:
         return f"edge {slot} {tuple(self.edges[slot].tolist())}"
 
-    def checked_weights(self, weights: ArrayLike) -> Floats:
+    def checked_weights(self, weights: ArrayLike, run: Run) -> Floats:
         given = _validate.real_array("weights", weights)
         if given.ndim and given.shape != self.slot_shape:
             raise ValueError(f"weights has shape {given.shape}, but it must be a scalar or {self.slot_shape}")
-        return np.full(self.n_edges, given, dtype=np.float64)
+        slots, faulty = intake.weights(given, self.slot_shape, None, run)
+        if faulty:
+            refuse_costs("weights", slots)
+        return slots
 
     @property
     def core_layout(self) -> tuple[Labels, tuple[int, ...], None]:

@@ -3,7 +3,7 @@
 from numpy.typing import ArrayLike
 
 from perturbmap import _validate
-from perturbmap._context import Context
+from perturbmap._context import local_run
 from perturbmap._types import Workers
 from perturbmap.model.mrf import MRF, check_model
 from perturbmap.solvers import auto, exact, expansion, graphcut, max_product, qpbo, swap, trws
@@ -36,5 +36,4 @@ def solve(
     check_model(model)
     solver = _validate.choice("method", method, SOLVERS)
     start = None if init is None else model._checked_labels("init", init)
-    with Context(workers=workers).run() as run:
-        return solver.solve(model, start, run)
+    return solver.solve(model, start, local_run(workers))

@@ -21,7 +21,7 @@ def _refusal(model: MRF, slot: int) -> NotApplicableError:
 def solve(model: MRF, init: Labels | None, run: Run) -> Solution:
     if model.n_labels != 2:
         return layered.solve(model, init, run)
-    labels = np.empty(model.shape, dtype=np.int32)
+    labels = np.empty(model.shape, np.int32)
     try:
         energy, bound = binary.solve(model._core, labels, run)
     except binary.NotSubmodular as error:

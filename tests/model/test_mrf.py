@@ -138,6 +138,41 @@ def test_clamp_keeps_the_agreeing_labellings_and_scaled_multiplies():
         assert np.array_equal(np.isinf(model.scaled(factor).unary), np.isinf(model.unary))
 
 
+@pytest.mark.parametrize("place", [(0, 0, 0), (17, 20, 2), (199, 210, 2)])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_one_fault_is_found_anywhere_in_a_large_model(place, dtype):
+    where = ", ".join(map(str, place))
+    unary = np.ones((200, 211, 3), dtype)
+    unary[::7, ::5, 1] = np.inf
+    for fault in (np.nan, -np.nan, -np.inf, *(1.0000001e100, -1.0000001e100) * (dtype == np.float64)):
+        unary[place] = fault
+        with pytest.raises(ValueError, match=rf"unary\[{where}\] is"):
+            pm.MRF.grid(unary)
+    unary[place] = -1e100 if dtype == np.float64 else 0
+    assert np.array_equal(pm.MRF.grid(unary).unary, unary)
+    unary[place[:2]] = np.inf
+    with pytest.raises(pm.InfeasibleError, match=rf"unary\[{place[0]}, {place[1]}\]"):
+        pm.MRF.grid(unary)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i4", "u4", ">i4", "i8", "u8", ">i8", "f8"])
+def test_indices_of_any_type_are_read_and_checked(dtype):
+    edges = np.column_stack([np.arange(99), np.arange(1, 100)]).astype(dtype)
+    for form in (np.array, np.asfortranarray):
+        model = pm.MRF(np.zeros((100, 2)), form(edges))
+        assert np.array_equal(model.edges, edges)
+        assert model.energy((np.arange(200) // 2 % 2).astype(dtype)[::2]) == 99
+    for wrong in (100, -1, 2**32 + 1 if edges.itemsize == 8 else 127, 70):
+        edges[70, 1] = np.array(wrong).astype(dtype)
+        with pytest.raises(ValueError, match=r"edges\[70"):
+            pm.MRF(np.zeros((100, 2)), edges)
+
+
+def test_unaligned_costs_are_read():
+    unary = np.frombuffer(b"." + np.arange(12.0).tobytes(), offset=1).reshape(2, 3, 2)
+    assert pm.MRF.grid(unary).unary.ravel().tolist() == list(range(12))
+
+
 ZEROS = np.zeros((3, 2))
 GRID = pm.MRF.grid(np.zeros((2, 3, 2)))
 
@@ -192,6 +227,10 @@ def test_bad_values_are_refused_by_name_and_place(build, message):
         (lambda: pm.MRF(ZEROS, None), "edges"),
         (lambda: pm.MRF(ZEROS, [], "potts"), "pairwise"),
         (lambda: pm.MRF(ZEROS, [], pm.Potts), r"Potts\(\)"),
+        (lambda: pm.MRF.grid(GRID.unary, connectivity=4.0), "connectivity"),
+        (lambda: pm.MRF.grid(GRID.unary, connectivity=[4]), "connectivity"),
+        (lambda: pm.MRF.grid(GRID.unary, label_axis=-1.0), "label_axis"),
+        (lambda: pm.solve(GRID, workers=True), "workers"),
         (lambda: pm.solve(ZEROS), "model"),
         (lambda: pm.perturb(GRID, 2.5), "n_draws"),
         (lambda: pm.perturb(GRID, rng="seed"), "rng"),
