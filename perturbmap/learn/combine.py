@@ -184,8 +184,10 @@ def side_by_side(models: Sequence[MRF]) -> MRF:
     counts = None
     if any(model.uneven_counts is not None for model in models):
         counts = np.concatenate([model.label_counts.ravel() for model in models])
-    union = assemble(Graph((len(unary),), edges), unary, models[0].pairwise, weights, counts)
-    if all(_same_shared(model.pairwise, union.pairwise) for model in models):
+    shared = all(_same_shared(model.pairwise, models[0].pairwise) for model in models)
+    pairwise = models[0].pairwise if shared else Potts()
+    union = assemble(Graph((len(unary),), edges), unary, pairwise, weights, counts)
+    if shared:
         return union
     return with_edge_costs(union, unary, np.concatenate([edge_costs(model) for model in models]))
 

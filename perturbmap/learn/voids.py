@@ -6,7 +6,7 @@ from perturbmap._context import serial_run
 from perturbmap._core.learn import Cases
 from perturbmap._types import Floats, Labels
 from perturbmap.learn.combine import assemble, edge_costs, is_shared, with_edge_costs
-from perturbmap.model import MRF
+from perturbmap.model import MRF, Potts
 from perturbmap.model.limits import check_size
 from perturbmap.model.topology import Graph
 
@@ -31,10 +31,10 @@ class Voids:
         unary = np.empty((len(self.rows), model.n_labels))
         self._cases.void_costs(model._core, unary, serial_run())
         counts = None if model.uneven_counts is None else model.uneven_counts[self.variables]
-        own = assemble(self._topology, unary, model.pairwise, model.weights.ravel()[self._slots], counts)
-        return (
-            own if is_shared(model.pairwise) else with_edge_costs(own, unary, edge_costs(model)[self._inner])
-        )
+        shared = is_shared(model.pairwise)
+        weights = model.weights.ravel()[self._slots]
+        own = assemble(self._topology, unary, model.pairwise if shared else Potts(), weights, counts)
+        return own if shared else with_edge_costs(own, unary, edge_costs(model)[self._inner])
 
     def filled(self, guesses: Labels) -> Labels:
         """The examples with their voids set, once for each row of `guesses`."""
