@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from perturbmap import _validate
-from perturbmap._types import Floats, Indices, Labels
-from perturbmap.io.factors import Scopes, pairwise_model, ranges, starts_of
+from perturbmap._types import Floats, Indices
+from perturbmap.io.factors import Scopes, pairwise_model, starts_of
 from perturbmap.io.tokens import MAX_INTEGER, Tokens
 from perturbmap.model import MRF
+from perturbmap.model.edge_costs import EdgeCosts
 from perturbmap.model.limits import check_size
-from perturbmap.model.pairwise import Quadratic, Tables
 
 ENTRIES_AT_ONCE = 2**16
 # Beyond this, exp() leaves the normal doubles.
@@ -57,28 +57,14 @@ def _batches(sizes: Indices) -> Iterator[slice]:
     return map(slice, first, [*first[1:], None])
 
 
-def _pair_values(model: MRF, shapes: Labels, starts: Indices | None) -> Floats:
-    """V of the edges whose tables have these shapes, end to end."""
-    pairwise, sizes = model.pairwise, np.prod(shapes, axis=1, dtype=np.int64)
-    if isinstance(pairwise, Tables) and starts is not None:
-        return pairwise.values[ranges(starts, sizes)]
-    first, second = np.divmod(ranges(0, sizes), np.repeat(shapes[:, 1], sizes))
-    if isinstance(pairwise, Tables):
-        shared: Floats = pairwise.values[first, second]
-        return shared
-    distances = np.abs(first - second, dtype=np.float64)
-    values: Floats = np.minimum(distances**2 if isinstance(pairwise, Quadratic) else distances, pairwise.cap)
-    return values
-
-
 def pieces(model: MRF, logarithms: bool) -> Iterator[bytes]:
     """The text, a little at a time: a factor for each variable in row-major order, then one for each edge."""
     spell = repr if logarithms else _potential
     counts, edges = model.label_counts.ravel().astype(np.int64), model.edges
     n = model.n_variables
     yield f"MARKOV\n{n}\n{' '.join(map(str, counts.tolist()))}\n{n + len(edges)}".encode()
-    shapes = model.label_counts.ravel()[edges]
-    sizes = np.prod(shapes, axis=1, dtype=np.int64)
+    costs = EdgeCosts(model)
+    sizes = costs.rows * costs.columns
     for batch in _batches(counts):
         yield "".join(map("\n1 {}".format, range(n)[batch])).encode()
     for batch in _batches(sizes):
@@ -87,12 +73,8 @@ def pieces(model: MRF, logarithms: bool) -> Iterator[bytes]:
     unary = model.unary.reshape(n, -1)
     for batch in _batches(counts):
         yield _tables(unary[batch][np.arange(model.n_labels) < counts[batch, None]], counts[batch], spell)
-    inside, start = model.topology.inside, getattr(model.pairwise, "start", None)
-    weights, starts = model.weights[inside], None if start is None else start[inside]
     for batch in _batches(sizes):
-        values = _pair_values(model, shapes[batch], None if starts is None else starts[batch])
-        scales = np.repeat(weights[batch], sizes[batch])
-        energies = np.multiply(scales, values, out=np.zeros(len(values)), where=(scales != 0) & (values != 0))
+        energies = costs.at(*costs.cells(batch))
         if (np.abs(energies[energies < math.inf]) > _validate.MAX_COST).any():
             raise ValueError(f"a weight times its table exceeds {_validate.MAX_COST:g}; only .npz holds that")
         yield _tables(energies, sizes[batch], spell)

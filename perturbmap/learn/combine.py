@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from perturbmap._types import Floats, Labels, Mask
-from perturbmap.model.limits import MAX_UNARY_ENTRIES, check_limit
+from perturbmap.model.edge_costs import edge_costs
 from perturbmap.model.mrf import MRF, check_model
 from perturbmap.model.pairwise import Pairwise, Potts, Tables
 from perturbmap.model.topology import Graph, Grid
@@ -70,23 +70,6 @@ def used_pairs(model: MRF) -> Mask:
     """(n_edges, K, K): the pairs of labels that each edge's ends have."""
     used = np.arange(model.n_labels) < model.label_counts.ravel()[model.edges][:, :, None]
     return used[:, 0, :, None] & used[:, 1, None, :]
-
-
-def edge_costs(model: MRF) -> Floats:
-    """(n_edges, K, K) weighted costs."""
-    k = model.n_labels
-    check_limit("a table for each edge", model.n_edges * k * k, "entries", MAX_UNARY_ENTRIES)
-    tables = shared_table(model)
-    if tables is None:
-        assert isinstance(model.pairwise, Tables)
-        if model.uneven_counts is None:
-            tables = model.pairwise.values.reshape(-1, k, k)
-        else:
-            tables = np.zeros((model.n_edges, k, k))
-            tables[used_pairs(model)] = model.pairwise.values
-    weights = model.weights[model.topology.inside][:, None, None]
-    costs = np.zeros((model.n_edges, k, k))
-    return np.multiply(weights, tables, out=costs, where=(weights != 0) & (tables != 0))
 
 
 def with_edge_costs(like: MRF, unary: Floats, costs: Floats) -> MRF:

@@ -13,10 +13,11 @@ from perturbmap._core import learn as core
 from perturbmap._core.base import Run
 from perturbmap._errors import InfeasibleError
 from perturbmap._types import Floats, Labels
-from perturbmap.learn.combine import Combination, checked_terms, edge_costs, shared_table, side_by_side
+from perturbmap.learn.combine import Combination, checked_terms, shared_table, side_by_side
 from perturbmap.learn.family import Batch, Family, finite, refuse_spins
 from perturbmap.learn.voids import Voids
 from perturbmap.model import MRF, Potts
+from perturbmap.model.edge_costs import edge_costs
 from perturbmap.model.pairwise import Tables
 from perturbmap.solvers import auto
 

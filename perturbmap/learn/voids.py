@@ -5,8 +5,9 @@ import numpy as np
 from perturbmap._context import serial_run
 from perturbmap._core.learn import Cases
 from perturbmap._types import Floats, Labels
-from perturbmap.learn.combine import assemble, edge_costs, is_shared, with_edge_costs
+from perturbmap.learn.combine import assemble, is_shared, with_edge_costs
 from perturbmap.model import MRF, Potts
+from perturbmap.model.edge_costs import edge_costs
 from perturbmap.model.limits import check_size
 from perturbmap.model.topology import Graph
 
