@@ -14,7 +14,9 @@ from pathlib import Path
 import numpy as np
 from bkgco import GCO
 from scipy.cluster.vq import kmeans2
+from scipy.spatial import Delaunay, KDTree
 from skimage import data
+from skimage.segmentation import slic
 
 import perturbmap as pm
 from bench import middlebury
@@ -37,12 +39,60 @@ def stereo(n_labels=32):
     return pm.MRF.grid(_rounded(unary), pm.Linear(2), _rounded(weights))
 
 
+def _colour_costs(image, pixels, n_labels):
+    colours, _ = kmeans2(image[::7, ::7].reshape(-1, 3), n_labels, minit="++", seed=0)
+    return _rounded(((pixels[..., None, :] - colours) ** 2).sum(axis=-1) / 0.04)
+
+
 def segmentation(picture, n_labels, strength):
     image = getattr(data, picture)() / 255
-    colours, _ = kmeans2(image[::7, ::7].reshape(-1, 3), n_labels, minit="++", seed=0)
-    unary = ((image[:, :, None] - colours) ** 2).sum(axis=-1) / 0.04
     weights = strength * pm.contrast_weights(image, channel_axis=-1)
-    return pm.MRF.grid(_rounded(unary), pm.Potts(), _rounded(weights))
+    return pm.MRF.grid(_colour_costs(image, image, n_labels), pm.Potts(), _rounded(weights))
+
+
+def _graph(image, colours, pairs, n_labels, strength):
+    """Segments nodes of these colours, with weights that fall with the contrast."""
+    edges = np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]]), axis=0)
+    contrast = ((colours[edges[:, 0]] - colours[edges[:, 1]]) ** 2).sum(axis=-1)
+    weights = strength * np.exp(-contrast / (2 * contrast.mean()))
+    return pm.MRF(_colour_costs(image, colours, n_labels), edges, pm.Potts(), _rounded(weights))
+
+
+def _scattered(picture, n_nodes):
+    image = getattr(data, picture)() / 255
+    points = np.random.default_rng(0).random((n_nodes, 2)) * image.shape[:2]
+    return image, points, image[tuple(points.astype(int).T)]
+
+
+def triangulation(picture, n_nodes, n_labels, strength):
+    image, points, colours = _scattered(picture, n_nodes)
+    pairs = Delaunay(points).simplices[:, [0, 1, 1, 2, 0, 2]].reshape(-1, 2)
+    return _graph(image, colours, pairs, n_labels, strength)
+
+
+def nearest_neighbours(picture, n_nodes, n_labels, strength):
+    """Each point is joined to the 8 nearest in place and colour."""
+    image, points, colours = _scattered(picture, n_nodes)
+    features = np.hstack([points / 200, colours])
+    nearest = KDTree(features).query(features, 9)[1]
+    pairs = np.stack([np.arange(n_nodes).repeat(9), nearest.ravel()], axis=1)
+    return _graph(image, colours, pairs, n_labels, strength)
+
+
+def superpixels(picture, n_nodes, n_labels, strength):
+    image = getattr(data, picture)() / 255
+    regions = slic(image, n_nodes, start_label=0)
+    sums = np.stack([np.bincount(regions.ravel(), channel) for channel in image.reshape(-1, 3).T], axis=1)
+    pairs = regions.ravel()[pm.MRF.grid(np.zeros((*regions.shape, 1))).edges]
+    return _graph(image, sums / np.bincount(regions.ravel())[:, None], pairs, n_labels, strength)
+
+
+def shuffled(grid):
+    """The same model as an edge list, with its nodes and edges in random order."""
+    rng = np.random.default_rng(0)
+    place, order = rng.permutation(grid.n_variables), rng.permutation(grid.n_edges)
+    unary, weights = grid.unary.reshape(-1, grid.n_labels), grid.weights[grid.topology.inside]
+    return pm.MRF(unary[place.argsort()], place[grid.edges[order]], grid.pairwise, weights[order])
 
 
 CASES = {
@@ -50,17 +100,26 @@ CASES = {
     "astronaut, 5 colours, weak": partial(segmentation, "astronaut", 5, 2),
     "chelsea, 8 colours, strong": partial(segmentation, "chelsea", 8, 8),
 }
+GRAPHS = {
+    "coffee, triangulation of 50,000": partial(triangulation, "coffee", 50_000, 6, 2),
+    "astronaut, 5,000 superpixels": partial(superpixels, "astronaut", 5000, 12, 1),
+    "chelsea, 8 neighbours of 30,000": partial(nearest_neighbours, "chelsea", 30_000, 10, 0.5),
+    "motorcycle stereo, shuffled": lambda: shuffled(stereo()),
+    "astronaut, 5 colours, shuffled": lambda: shuffled(segmentation("astronaut", 5, 2)),
+}
 
 
 def run_gco(model, method, noise=0.0, start=None):
     """GCO's labels, and the seconds that it took."""
-    unary, down, across = (
-        np.round(PER_NAT * costs).astype(np.int32) for costs in (model.unary - noise, *model.weights)
-    )
-    table = model.pairwise.table(model.n_labels).astype(np.int32)
+    unary, weights = (np.round(PER_NAT * x).astype(np.int32) for x in (model.unary - noise, model.weights))
+    table, is_grid = model.pairwise.table(model.n_labels).astype(np.int32), weights.ndim == 3
     began = time.perf_counter()
-    with GCO.grid(model.shape, model.n_labels) as gco:
-        gco.set_data_cost(unary).set_smooth_cost_vh(table, down, across)
+    with GCO.grid(model.shape, model.n_labels) if is_grid else GCO(*unary.shape) as gco:
+        gco.set_data_cost(unary)
+        if is_grid:
+            gco.set_smooth_cost_vh(table, *weights)
+        else:
+            gco.set_neighbors(model.edges, weights).set_smooth_cost(table)
         if start is not None:
             gco.set_labeling(start.ravel())
         getattr(gco, method)()
@@ -92,11 +151,11 @@ def main():
         cases[name] = lambda name=name: middlebury.build(name, options.data).scaled(0.1)
     ratios = defaultdict(list)
     print_header("model", "labels", "method", "work", "ms", "GCO, ms", "ratio", "energy above GCO's, %")
-    for name, build in cases.items():
-        model = build()
+    for name, build in (cases | GRAPHS).items():
+        model, kind = build(), "graph" if name in GRAPHS else "grid"
         for method in ("expansion", "swap"):
             for work, ours, peer, excess in compare(model, method):
-                ratios[f"{method}, one {work}"].append(peer / ours)
+                ratios[f"{method} on a {kind}, one {work}"].append(peer / ours)
                 print_row(name, model.n_labels, method, work, 1e3 * ours, 1e3 * peer, peer / ours, excess)
     for what, values in ratios.items():
         print_summary(what, values)
