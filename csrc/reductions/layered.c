@@ -221,7 +221,7 @@ int pm_layered_solve(const pm_model *model, double max_bytes, int32_t *labels, p
     double *costs = PM_NEW(arena, double, 2 * (int64_t)self.cut.network.n);
     PM_TRY(pm_cut_init(&cut, &self.cut.network, arena));
     double least = spread_unary(&self, model->unary, self.row, costs, self.cut.backward, &unary_size);
-    PM_TRY(pm_reduction_cut(&self.cut, &cut, costs, outcome, &cut_size, run));
+    PM_TRY(pm_cut_solve_cold(&cut, &self.cut.capacities, costs, outcome, &cut_size, run));
     write_labels(&self, cut.side, labels);
     *outcome = (pm_outcome){PM_KERNEL(run, pm_energy)(model, model->unary, labels), outcome->bound + least};
     pm_close_gap(outcome, unary_size + cut_size);

@@ -1,41 +1,6 @@
 #include "reductions/reduction.h"
 
-#include "cut/kernels.h"
-
-enum { FIRST_SWEEPS = 16, BALANCED_SWEEPS = 96, BALANCED_PATIENCE = 128 };
-
-/* From the flow in `cut`. */
-static int solve(const pm_reduction *self, pm_cut *cut, const pm_capacities *capacities, const double *costs,
-                 pm_outcome *outcome, pm_run *run)
-{
-    pm_cut_problem problem = {.capacities = capacities, .costs = costs, .sweeps = FIRST_SWEEPS};
-    if (!self->balanced) return pm_cut_solve(cut, &problem, outcome, run);
-    int status = pm_cut_load(cut, &problem, run);
-    int64_t violations = 0;
-    if (status == PM_OK) status = pm_cut_attempt(cut, &problem, FIRST_SWEEPS, 2, &violations, outcome, run);
-    for (int sweeps = self->edges ? 0 : BALANCED_SWEEPS; status == PM_OK && outcome->energy == INFINITY;
-         sweeps *= 4)
-        status = pm_cut_attempt(cut, &problem, sweeps, BALANCED_PATIENCE, NULL, outcome, run);
-    return status;
-}
-
-int pm_reduction_cut(pm_reduction *self, pm_cut *cut, const double *costs, pm_outcome *outcome,
-                     double *magnitude, pm_run *run)
-{
-    int status = PM_OK;
-    if (self->balanced) {
-        double unit = pm_choose_unit(&self->network, &self->capacities, costs, 0), size, moved = 0;
-        double cheapest = PM_KERNEL(run, pm_sum_cheapest)(costs, self->network.n, &size);
-        PM_TRY(pm_capacities_round(&self->capacities, &self->network, unit, run));
-        PM_TRY(solve(self, cut, &self->capacities, costs, outcome, run));
-        *magnitude = size + fabs(outcome->energy - cheapest);
-        for (int64_t k = 0; k < self->network.n_flows; k++) moved += fabs(cut->flow[k] * unit);
-        if (moved <= 0x1p14 * *magnitude) goto done;
-    }
-    status = pm_cut_solve_cold(cut, &self->capacities, costs, outcome, magnitude, run);
-done:
-    return status;
-}
+enum { FIRST_SWEEPS = 16 };
 
 int pm_reduction_allocate(pm_reduction *self, int64_t n_slots)
 {
@@ -83,5 +48,6 @@ int pm_reduction_recut(const pm_reduction *self, pm_cut *cut, const pm_capacitie
 {
     for (int64_t k = 0; k < self->network.n_flows; k++)
         cut->flow[k] = (int16_t)PM_CLIP(self->flow[k], -capacities->back[k], capacities->ahead[k]);
-    return solve(self, cut, capacities, costs, outcome, run);
+    pm_cut_problem problem = {.capacities = capacities, .costs = costs, .sweeps = FIRST_SWEEPS};
+    return pm_cut_solve(cut, &problem, outcome, run);
 }

@@ -13,7 +13,6 @@ typedef struct {
     int32_t *edges; /* NULL with bands */
     int16_t *flow;  /* of the unperturbed cut; every later one starts from it */
     double constant;
-    bool balanced; /* wide regions have no net excess, which diffusion can never settle */
 } pm_reduction;
 
 /* Makes room for `n_slots` capacities, and for their ends if the model is a graph. */
@@ -21,10 +20,6 @@ int pm_reduction_allocate(pm_reduction *reduction, int64_t n_slots);
 
 /* Once the capacities and ends are filled in. `steps` are those of the bands, on a grid. */
 int pm_reduction_connect(pm_reduction *reduction, int64_t n_nodes, int32_t n_steps, const int64_t *steps);
-
-/* As pm_cut_solve_cold. */
-int pm_reduction_cut(pm_reduction *reduction, pm_cut *cut, const double *costs, pm_outcome *outcome,
-                     double *magnitude, pm_run *run);
 
 /* Cuts with the unperturbed `costs`, and keeps the flow. */
 int pm_reduction_warm_up(pm_reduction *reduction, const double *costs, pm_run *run);

@@ -1,6 +1,6 @@
 """Roof duality (Hammer, Hansen and Simeone 1984; Kolmogorov and Rother 2007), for any binary model.
 
-One cut of a doubled network gives a lower bound, which equals the local-polytope relaxation, and labels for
+One largest flow on a signed graph gives a lower bound, which equals the local-polytope relaxation, and labels for
 some variables that an optimum shares. Local search over clusters completes the rest.
 """
 

@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 import perturbmap as pm
+from perturbmap._context import ISA
+from perturbmap._core.base import Run
 from perturbmap._errors import InfeasibleError, NotApplicableError
+from perturbmap.solvers.choose import SOLVERS
 from tests.models import glass, random_edges, random_model
 from tests.oracles import edge_tables, energies_of, enumerate_model, least_energy
 
@@ -52,17 +55,66 @@ def test_draws_are_certified():
             assert draws.upper_values[m] == pytest.approx(-alone.lower_bound, abs=1e-9)
 
 
-@pytest.mark.parametrize(("shape", "strength"), [((40, 50), 0.7), ((40, 50), 2), ((9, 10, 11), 0.5)])
-def test_agrees_with_thinqpbo(shape, strength):
+def far_flows(rng):
+    """Strong edges, a few of them repulsive, so that the first round of diffusion is too short."""
+    weights = rng.uniform(5, 30, (2, 70, 80)) * np.where(rng.random((2, 70, 80)) < 0.001, -1, 1)
+    return pm.MRF.grid(rng.normal(size=(70, 80, 2)), weights=weights)
+
+
+def with_a_hub(rng):
+    spokes = np.stack([np.zeros(1999, int), np.arange(1, 2000)], axis=1)
+    edges = np.unique(np.sort(np.concatenate([spokes, random_edges(rng, 2000, 2500)])), axis=0)
+    return pm.MRF(rng.normal(size=(2000, 2)), edges, rng.normal(size=(len(edges), 2, 2)))
+
+
+LARGER = {
+    "weak": lambda rng: glass((40, 50), 0.7, mixed=True),
+    "strong": lambda rng: glass((40, 50), 2, mixed=True),
+    "volume": lambda rng: glass((9, 10, 11), 0.5, mixed=True),
+    "backward offsets": lambda rng: pm.MRF.grid(
+        rng.normal(size=(30, 40, 2)),
+        [[0, 0.9], [0.5, 0.2]],
+        2 * rng.normal(size=(3, 30, 40)),
+        offsets=[(-1, 0), (0, -1), (1, -2)],
+    ),
+    "far flows": far_flows,
+    "hub": with_a_hub,
+}
+
+
+@pytest.mark.parametrize("name", LARGER)
+def test_results_do_not_depend_on_threads_or_instruction_set(name):
+    model = LARGER[name](np.random.default_rng(0))
+    first, *others = (SOLVERS["qpbo"].solve(model, None, Run(isa, 1 + isa)) for isa in range(ISA + 1))
+    for other in others:
+        assert np.array_equal(first.labels, other.labels)
+        assert first.lower_bound == other.lower_bound
+
+
+@pytest.mark.parametrize("huge", [1e9, 1e30, math.inf])
+def test_huge_costs_beside_tiny_ones(huge):
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        unary, weights = 1e-3 * rng.random((3, 4, 2)), 2e-3 * rng.normal(size=(2, 3, 4))
+        unary[rng.random((3, 4)) < 0.1, 1] = huge
+        weights[rng.random(weights.shape) < 0.2] = huge
+        model = pm.MRF.grid(unary, weights=weights)
+        found, least = pm.solve(model, "qpbo"), least_energy(model)
+        assert found.lower_bound <= least + 1e-14
+        assert least - 1e-14 <= found.energy <= least + (1e-14 if found.optimal else 5e-3)
+
+
+@pytest.mark.parametrize("name", LARGER)
+def test_agrees_with_thinqpbo(name):
     thinqpbo = pytest.importorskip("thinqpbo")
-    model, peer = glass(shape, strength, mixed=True), thinqpbo.QPBODouble()
+    model, peer = LARGER[name](np.random.default_rng(0)), thinqpbo.QPBODouble()
     peer.add_node(model.n_variables)
     for i, costs in enumerate(model.unary.reshape(-1, 2)):
         peer.add_unary_term(i, *costs)
     for (i, j), table in zip(model.edges, edge_tables(model), strict=True):
         peer.add_pairwise_term(i, j, *table.ravel())
     peer.solve()
-    expected = np.array([peer.get_label(i) for i in range(model.n_variables)]).reshape(shape)
+    expected = np.array([peer.get_label(i) for i in range(model.n_variables)]).reshape(model.shape)
     found = pm.solve(model, "qpbo")
     assert found.lower_bound == pytest.approx(peer.compute_twice_lower_bound() / 2, 1e-10)
     assert np.array_equal(np.where(found.persistent, found.labels, -1), np.maximum(expected, -1))
