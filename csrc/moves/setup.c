@@ -1,5 +1,4 @@
-#include <stdlib.h>
-
+#include "base/median.h"
 #include "moves/search.h"
 
 enum { SAMPLES = 255 };
@@ -21,14 +20,9 @@ static extent extent_of(const double *values, int64_t count)
 
 static double width(extent values) { return values.most == INFINITY ? INFINITY : values.most - values.least; }
 
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static double quantile(double *sizes, int count, double share)
 {
-    qsort(sizes, (size_t)count, sizeof *sizes, ascending);
+    qsort(sizes, (size_t)count, sizeof *sizes, pm_ascending);
     return sizes[(int)(share * count)];
 }
 

@@ -1,7 +1,7 @@
 """Roof duality (Hammer, Hansen and Simeone 1984; Kolmogorov and Rother 2007), for any binary model.
 
-One largest flow on a signed graph gives a lower bound, which equals the local-polytope relaxation, and labels for
-some variables that an optimum shares. Local search over clusters completes the rest.
+One largest flow gives a lower bound, which equals the local-polytope relaxation, and labels for some
+variables that an optimum shares. Local search over clusters completes the rest.
 """
 
 import math
