@@ -23,6 +23,7 @@ COSTS = {
     "zero": lambda rng, shape: np.zeros(shape),
     "tiny": lambda rng, shape: 1e-200 * rng.normal(size=shape),
     "huge": lambda rng, shape: 1e45 * rng.normal(size=shape),
+    "cancelling": lambda rng, shape: 1e45 * rng.integers(-1, 2, shape),
     "wide": lambda rng, shape: np.where(rng.random(shape) < 0.2, 1e9, 0.001 * rng.random(shape)),
     "hard": lambda rng, shape: np.where(rng.random(shape) < 0.2, math.inf, rng.normal(size=shape)),
 }
@@ -72,24 +73,33 @@ def small_models(draw, kinds=tuple(COSTS)):
     return build(pair_costs(rng, table_shape), rng.integers(0, 3, weights.shape) / 2)
 
 
-def rounding(model, labels, noise=0.0):
-    """What float64 may lose in summing the terms of these labellings, each taken from its table's least."""
-    labels = np.reshape(labels, (-1, model.n_variables))
+def terms_of(model, labels, noise):
+    """The costs that (N, n_variables) labellings pay, (N, n_terms)."""
     unary = (model.unary - noise).reshape(model.n_variables, -1)
-    tables = [*unary, *oracles.edge_tables(model)]
-    scopes = [*np.arange(model.n_variables)[:, None], *model.edges]
-    terms = [
-        [table.min(), *table[tuple(labels[:, scope].T)]] for table, scope in zip(tables, scopes, strict=True)
-    ]
-    return 1e-13 * (np.abs(np.nan_to_num(terms, posinf=0)).sum() + np.abs(noise).sum())
+    pairs = zip(model.edges, oracles.edge_tables(model), strict=True)
+    columns = [table[labels[:, i], labels[:, j]] for (i, j), table in pairs]
+    return np.column_stack([unary[np.arange(model.n_variables), labels], *columns])
 
 
 def check_answer(model, labels, energy, bound, optimal, noise=0.0):
-    every, energies = oracles.enumerate_model(model, noise)
-    least, slack = energies.min(), rounding(model, [labels.ravel(), every[energies.argmin()]], noise)
-    assert_allclose(energy, oracles.energies_of(model, labels.reshape(1, -1), noise)[0], rtol=0, atol=slack)
+    """Sums are exact here. A solution is allowed only a rounding of the energies and of the smallest cost."""
+    terms = terms_of(model, oracles.enumerate_model(model)[0], noise)
+    own, energies = terms_of(model, labels.reshape(1, -1), noise)[0], list(map(math.fsum, terms.tolist()))
+    least, best = min(energies), terms[np.argmin(energies)]
+    sizes = np.abs(np.nan_to_num([own, best], posinf=0))
+    slack = 1e-13 * (sizes.sum() + np.abs(noise).sum())
+    assert_allclose(energy, math.fsum(own), rtol=0, atol=slack)
+    unit = 1 if np.any(noise) else np.abs(terms[(terms != 0) & (terms < math.inf)]).min(initial=1e300)
+    slack = min(slack, 1e-9 * abs(least) + 1e-6 * unit)
     assert bound <= least + slack
-    assert not optimal or energy <= least + slack < math.inf
+    assert not optimal or math.fsum(own) <= least + slack < math.inf
+
+
+def may_cancel(model):
+    """Whether some cost is so far below 0 that a method may have to withhold its claim."""
+    return min(table.min() for table in [model.unary, *oracles.edge_tables(model)]) < -1e8 or (
+        0 < np.abs(model.unary).max() < 1e-100 or 0 < np.abs(model.weights).max(initial=0) < 1e-100
+    )
 
 
 def attempt(call, model, method):
@@ -110,7 +120,8 @@ def test_solutions(method, model, with_start):
     start = model.label_counts - 1 if with_start else None
     best = attempt(lambda: pm.solve(model, method, init=start, workers=1), model, method)
     assume(best)
-    check_answer(model, best.labels, best.energy, best.lower_bound, best.optimal or method in ALWAYS_OPTIMAL)
+    check_answer(model, best.labels, best.energy, best.lower_bound, best.optimal)
+    assert best.optimal or method not in ALWAYS_OPTIMAL or may_cancel(model)
     assert start is None or best.energy <= model.energy(start)
     assert_array_equal(pm.solve(model, method, init=start, workers=3).labels, best.labels)
 
@@ -126,7 +137,8 @@ def test_draws(solver, model):
     assume(draws)
     for m in (0, 18):
         energy, bound = -draws.values[m], -draws.upper_values[m]
-        check_answer(model, draws.labels[m], energy, bound, solver in ("exact", "graphcut"), draws.noise(m))
+        optimal = energy <= bound or (solver in ("exact", "graphcut") and not may_cancel(model))
+        check_answer(model, draws.labels[m], energy, bound, optimal, draws.noise(m))
     assert_allclose(draws.frequencies, (draws.labels[..., None] == np.arange(model.n_labels)).mean(axis=0))
     longer = perturb(40, 3)
     for field in ("labels", "values", "upper_values"):

@@ -40,18 +40,29 @@ static int poll_after(pm_pass *pass, int64_t cells, pm_run *run)
     return pm_poll(run);
 }
 
-/* Adds a link's costs to a table over the allowed labels of v and then of the neighbour. */
-static int add_link(pm_pass *pass, int32_t v, pm_link link, double *restrict table, pm_run *run)
+static void bear(pm_pass *pass, double cost) { pass->burden = PM_MAX(pass->burden, fabs(cost)); }
+
+/* Adds a link's costs to a table over the allowed labels of v and then of the neighbour, which holds other
+ * costs already if `merging`. */
+static int add_link(pm_pass *pass, int32_t v, pm_link link, double *restrict table, bool merging, pm_run *run)
 {
     const pm_tree *tree = pass->tree;
     const pm_model model = *tree->model;
     int32_t w = link.neighbour, n_columns = tree->counts[w];
+    double least_before = INFINITY, least_added = INFINITY, least_after = INFINITY;
     int status = PM_OK;
     for (int32_t r = 0; r < tree->counts[v] && status == PM_OK; r++, table += n_columns) {
-        for (int32_t c = 0; c < n_columns; c++)
-            table[c] += pm_link_cost(&model, v, link, pm_allowed(tree, v, r), pm_allowed(tree, w, c));
+        for (int32_t c = 0; c < n_columns; c++) {
+            double cost = pm_link_cost(&model, v, link, pm_allowed(tree, v, r), pm_allowed(tree, w, c));
+            if (merging) {
+                least_before = PM_MIN(table[c], least_before), least_added = PM_MIN(cost, least_added);
+                least_after = PM_MIN(table[c] + cost, least_after);
+            }
+            table[c] += cost;
+        }
         status = poll_after(pass, n_columns, run);
     }
+    if (merging) bear(pass, least_before), bear(pass, least_added), bear(pass, least_after);
     return status;
 }
 
@@ -81,11 +92,12 @@ static int gather_costs(pm_pass *pass, int32_t p, int64_t *pair_at, bool edge_sh
         pm_link link = tree->adjacency.links[k];
         if (tree->step_of[link.neighbour] < p) continue;
         if (tree->counts[link.neighbour] == 1) {
-            PM_TRY(add_link(pass, v, link, pass->costs, run));
+            PM_TRY(add_link(pass, v, link, pass->costs, true, run));
             continue;
         }
         int a = axis_of(tree->scopes + step->scope_at, link.neighbour, 0);
-        if (!(axes >> a & 1)) {
+        bool repeated = axes >> a & 1;
+        if (!repeated) {
             int64_t size = sizes[product->n_factors] = (int64_t)n_labels * tree->counts[link.neighbour];
             double *table = memset(pass->pairs + used, 0, (size_t)size * sizeof(double));
             product->factors[product->n_factors++] =
@@ -95,7 +107,7 @@ static int gather_costs(pm_pass *pass, int32_t p, int64_t *pair_at, bool edge_sh
                             .shares = edge_shares ? table + tree->pair_size : NULL};
             axes |= (uint64_t)1 << a, pair_at[a] = used, used += size;
         }
-        PM_TRY(add_link(pass, v, link, pass->pairs + pair_at[a], run));
+        PM_TRY(add_link(pass, v, link, pass->pairs + pair_at[a], repeated, run));
     }
     pm_extremes found = PM_KERNEL(run, pm_normalise)(product->ring, pass->costs, n_labels);
     double *table = pass->pairs;
@@ -180,7 +192,7 @@ static double least_unary(const pm_pass *pass, int64_t v)
 static int go_up(pm_pass *pass, pm_ring ring, int32_t *reported, pm_run *run)
 {
     const pm_tree *tree = pass->tree;
-    pass->product.ring = ring, pass->constant = (pm_sum){0, 0};
+    pass->product.ring = ring, pass->constant = (pm_sum){0, 0}, pass->burden = 0;
     int64_t pair_at[PM_MAX_AXES];
     int status;
     PM_TRY(take_off_fixed(pass));
@@ -195,6 +207,7 @@ static int go_up(pm_pass *pass, pm_ring ring, int32_t *reported, pm_run *run)
         PM_TRY(PM_KERNEL(run, pm_product_reduce)(&pass->product, message_of(pass, step), pass->extremes + p,
                                                  run));
         double best = pass->extremes[p].best;
+        if (ring != PM_RING_LINEAR) bear(pass, best);
         PM_TRY(take_off(pass, ring != PM_RING_LINEAR ? best : best > 0 ? -pm_log(best) : INFINITY));
         PM_TRY(finish_step(pass, step, p >= *reported, run));
         *reported = PM_MAX(*reported, p + 1);

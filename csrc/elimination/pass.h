@@ -14,6 +14,7 @@ typedef struct {
     pm_product product;
     double *costs, *pairs;
     pm_sum constant; /* all that has been taken off the tables */
+    double burden;   /* the largest cost that no labelling avoids, and that was summed with others */
     int64_t unpolled;
 } pm_pass;
 

@@ -2,7 +2,8 @@
 
 enum { CHUNK = 64 };
 
-/* GCC unrolls so short a loop before it would vectorise it, and then leaves a minimum scalar. */
+/* GCC unrolls so short a loop before it would vectorise it, and then leaves a minimum scalar. Unlike
+ * PM_LANE_LOOP, this lets it unroll the vectors afterwards, which saves a tenth of a draw. */
 #if defined(__GNUC__) && !defined(__clang__)
 #define EACH_LANE _Pragma("GCC ivdep") _Pragma("GCC unroll 4") for (int l = 0; l < lanes; l++)
 #else

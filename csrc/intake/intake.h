@@ -5,15 +5,15 @@
 
 #include "base/run.h"
 
-enum {
-    PM_FAULTY = 1, /* some cost is NaN, -inf, or finite and past the limit in size */
-    PM_STUCK = 2   /* some row is +inf throughout */
-};
+typedef struct {
+    bool faulty;  /* some cost is NaN, -inf, or finite and past the limit in size */
+    bool stuck;   /* some row is +inf throughout */
+    double floor; /* unless faulty: at most 0, and no cost is lower */
+} pm_findings;
 
-/* Sets *found to those of the above that hold. */
 PM_DECLARE_KERNEL(int, pm_take_costs,
                   (const double *given, double *copy, int64_t n_rows, int64_t row_length, double limit,
-                   int *found, pm_run *run));
+                   pm_findings *found, pm_run *run));
 
 /* Whether every index, of 64 bits if `wide` and else of 32, is at least 0 and below `limit`. */
 PM_DECLARE_KERNEL(bool, pm_take_indices,

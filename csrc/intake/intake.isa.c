@@ -2,43 +2,51 @@
 
 #include "base/elementary.h"
 
-/* Whether any cost is NaN or past the limit in size. As integers, sizes keep their order, with NaN last. */
-PM_INLINE bool any_unusual(const double *restrict given, double *restrict copy, int64_t count, double limit)
+PM_INLINE uint32_t high_word(double value) { return (uint32_t)(pm_double_bits(value) >> 32); }
+
+/* Gives the greatest high word without its sign, and raises *most to the greatest with it. As integers, sizes
+ * keep their order, with NaN last, and negative costs follow all others. */
+PM_INLINE uint32_t scan(const double *restrict given, double *restrict copy, int64_t count, uint32_t *most)
 {
-    uint64_t room = 0, most = pm_double_bits(limit);
+    uint32_t largest = 0, greatest = *most;
     for (int64_t k = 0; k < count; k++) {
-        room |= most - (pm_double_bits(given[k]) & INT64_MAX);
+        uint32_t word = high_word(given[k]);
+        largest = PM_MAX(largest, word & INT32_MAX), greatest = PM_MAX(greatest, word);
         if (copy) copy[k] = given[k];
     }
-    return room >> 63;
+    *most = greatest;
+    return largest;
 }
 
-static int classify(const double *costs, int64_t n_rows, int64_t row_length, double limit)
+static void classify(const double *costs, int64_t n_rows, int64_t row_length, double limit,
+                     pm_findings *found)
 {
-    int64_t found = 0;
+    int64_t faulty = 0;
     for (int64_t k = 0; k < n_rows * row_length; k++)
-        found |= costs[k] == INFINITY || fabs(costs[k]) <= limit ? 0 : PM_FAULTY;
-    for (int64_t i = 0; i < n_rows && !(found & PM_STUCK); i++) {
+        faulty |= costs[k] == INFINITY || fabs(costs[k]) <= limit ? 0 : 1;
+    found->faulty |= faulty;
+    for (int64_t i = 0; i < n_rows && !found->stuck; i++) {
         int64_t k = 0;
         while (k < row_length && costs[i * row_length + k] == INFINITY) k++;
-        if (k == row_length) found |= PM_STUCK;
+        found->stuck = k == row_length;
     }
-    return (int)found;
 }
 
 int PM_ISA(pm_take_costs)(const double *given, double *copy, int64_t n_rows, int64_t row_length, double limit,
-                          int *found, pm_run *run)
+                          pm_findings *found, pm_run *run)
 {
     enum { CACHED_COSTS = 1024, STEPS_PER_POLL = 1024 };
     int64_t step = pm_ceil_div(CACHED_COSTS, row_length);
-    *found = 0;
+    uint32_t most = 0;
+    *found = (pm_findings){false, false, 0};
     for (int64_t first = 0, n_steps = 1; first < n_rows; first += step, n_steps++) {
         int64_t rows = PM_MIN(step, n_rows - first), at = first * row_length, count = rows * row_length;
-        if (given == copy ? any_unusual(given + at, NULL, count, limit)
-                          : any_unusual(given + at, copy + at, count, limit))
-            *found |= classify(copy + at, rows, row_length, limit);
+        uint32_t largest =
+            given == copy ? scan(given + at, NULL, count, &most) : scan(given + at, copy + at, count, &most);
+        if (largest >= high_word(limit)) classify(copy + at, rows, row_length, limit, found);
         if (n_steps % STEPS_PER_POLL == 0 && pm_poll(run) != PM_OK) return PM_STOPPED;
     }
+    if (most > INT32_MAX) found->floor = pm_bits_double((uint64_t)most << 32 | UINT32_MAX);
     return PM_OK;
 }
 

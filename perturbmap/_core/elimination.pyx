@@ -3,7 +3,7 @@
 
 cdef extern from "elimination/pass.h" nogil:
     ctypedef struct pm_pass:
-        pass
+        double burden
 
     int pm_tree_build(pm_tree *tree, const pm_model *model, cbool all_edges, double budget, pm_run *run)
     double pm_tree_bytes(const pm_tree *tree, cbool kept, cbool stacked)
@@ -78,6 +78,11 @@ cdef class Sums:
 
     def __dealloc__(self):
         pm_arena_free(&self.arena)
+
+    @property
+    def resolves(self):
+        """Whether float64 kept the small costs to a millionth of a nat beside the huge ones that are paid."""
+        return self.c.burden <= 2.0**32
 
     def marginals(self, marginals, edge_marginals, Run run not None):
         cdef const pm_model *model = &self.tree.model.c

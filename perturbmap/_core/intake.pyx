@@ -3,6 +3,7 @@
 from cpython.buffer cimport (
     PyBUF_RECORDS_RO, PyBUF_WRITABLE, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer,
 )
+from libc.math cimport INFINITY
 from libc.string cimport strchr
 
 from perturbmap._core.base cimport *
@@ -19,13 +20,25 @@ cdef extern from "intake/intake.h" nogil:
     #define take_indices(run, ...) PM_KERNEL(run, pm_take_indices)(__VA_ARGS__)
     #define self_loop_in(run, ...) PM_KERNEL(run, pm_has_self_loop)(__VA_ARGS__)
     """
-    enum: PM_FAULTY, PM_STUCK
+    ctypedef struct pm_findings:
+        cbool faulty, stuck
+        double floor
 
     int take_costs(pm_run *run, const double *given, double *copy, int64_t n_rows, int64_t row_length,
-                   double limit, int *found)
+                   double limit, pm_findings *found)
     cbool take_indices(pm_run *run, const void *given, cbool wide, int32_t *copy, int64_t count, int32_t limit)
     cbool self_loop_in(pm_run *run, const int32_t *edges, int64_t n_edges)
     void pm_clear_borders(double *weights, const int32_t *shape, const int32_t *offsets, int32_t n_offsets)
+
+
+cdef extern from "base/range.h" nogil:
+    """
+    #define extremes_of(run, ...) PM_KERNEL(run, pm_extremes_of)(__VA_ARGS__)
+    """
+    ctypedef struct pm_extremes:
+        double least, greatest_finite
+
+    pm_extremes extremes_of(pm_run *run, const double *values, int64_t count)
 
 
 cdef double LIMIT = MAX_COST
@@ -55,8 +68,9 @@ cdef void *memory_of_new(object array) except? NULL:
     return data
 
 
-cdef int examine(const double *given, double *copy, int64_t count, int64_t row_length, Run run) except -1:
-    cdef int found, status
+cdef pm_findings examine(const double *given, double *copy, int64_t count, int64_t row_length, Run run) except *:
+    cdef pm_findings found
+    cdef int status
     if count < FEW:
         status = take_costs(&run.c, given, copy, count // row_length, row_length, LIMIT, &found)
     else:
@@ -66,7 +80,7 @@ cdef int examine(const double *given, double *copy, int64_t count, int64_t row_l
     return found
 
 
-cdef tuple take(given, tuple shape, int64_t row_length, int faults, Run run, tuple layout):
+cdef tuple take(given, tuple shape, int64_t row_length, bint needs_label, Run run, tuple layout):
     cdef int64_t count = 1
     for size in shape:
         count *= <int64_t>size
@@ -76,31 +90,38 @@ cdef tuple take(given, tuple shape, int64_t row_length, int faults, Run run, tup
     if source == NULL:
         copy[...] = given
         source = out
-    cdef int found = examine(source, out, count, row_length, run)
+    cdef pm_findings found = examine(source, out, count, row_length, run)
     cdef int32_t sizes[3]
     if layout is not None:
         _, (sizes[0], sizes[1], sizes[2]), offsets = layout
         pm_clear_borders(out, sizes, <const int32_t *>reading(offsets, INT32, 3 * shape[0]), shape[0])
-        if found & PM_FAULTY:
+        if found.faulty:
             found = examine(out, out, count, row_length, run)
-    return copy, found & faults != 0
+    return copy, -INFINITY if found.faulty or (needs_label and found.stuck) else found.floor
 
 
 def unary(given, Run run not None):
-    """A float64 copy, and whether it is faulty or leaves some variable no label."""
+    """A float64 copy, and a floor under its costs and 0, which is -inf if it is faulty or leaves a variable no label."""
     cdef tuple shape = given.shape
-    return take(given, shape, shape[len(shape) - 1], PM_FAULTY | PM_STUCK, run, None)
+    return take(given, shape, shape[len(shape) - 1], True, run, None)
 
 
 def weights(given, tuple shape not None, tuple grid_layout, Run run not None):
-    """A float64 copy, broadcast to `shape` and 0 where an edge leaves the grid, and whether it is faulty."""
-    return take(given, shape, 1, PM_FAULTY, run, grid_layout)
+    """Likewise, but broadcast to `shape`, and 0 where an edge leaves the grid."""
+    return take(given, shape, 1, False, run, grid_layout)
 
 
 def is_faulty(costs, Run run not None):
     cdef int64_t count = costs.size
     cdef double *values = <double *>reading(costs, FLOAT64, count)
-    return examine(values, values, count, 1, run) & PM_FAULTY != 0
+    return examine(values, values, count, 1, run).faulty
+
+
+def extremes(costs, Run run not None):
+    """The least and the greatest of 0 and the finite costs."""
+    cdef int64_t count = costs.size
+    cdef pm_extremes found = extremes_of(&run.c, <const double *>reading(costs, FLOAT64, count), count)
+    return found.least, found.greatest_finite
 
 
 def indices(given, int32_t limit, Run run not None):

@@ -1,12 +1,18 @@
 """Each edge's weight times its table, written out."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from perturbmap._types import Floats, Indices
 from perturbmap.model.limits import MAX_UNARY_ENTRIES, check_limit
-from perturbmap.model.mrf import MRF
 from perturbmap.model.pairwise import Quadratic, Tables
+
+if TYPE_CHECKING:
+    from perturbmap.model.mrf import MRF
 
 
 def _weighted(weights: Floats, values: Floats) -> Floats:
@@ -44,7 +50,8 @@ class EdgeCosts:
         sizes = self.rows[edges] * self.columns[edges]
         edge = np.repeat(np.arange(*edges.indices(len(self.rows))), sizes)
         cell = np.arange(len(edge)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-        return edge, *np.divmod(cell, self.columns[edge])
+        a, b = np.divmod(cell, self.columns[edge])
+        return edge, a, b
 
     def square(self) -> Floats:
         """(n_edges, K, K). An end's last label stands for those that it lacks."""

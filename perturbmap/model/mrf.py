@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from perturbmap._core import intake
 from perturbmap._core.base import Model
 from perturbmap._errors import InfeasibleError
 from perturbmap._types import Floats, Labels
+from perturbmap.model import rounding
+from perturbmap.model.edge_costs import EdgeCosts
 from perturbmap.model.limits import check_costs, check_size, refuse_costs
 from perturbmap.model.pairwise import Pairwise, PairwiseLike, Potts, Tables, check_signs, checked_pairwise
 from perturbmap.model.topology import Graph, Grid
@@ -153,16 +155,20 @@ class MRF:
         counts: Labels | None,
     ) -> None:
         run = serial_run()
-        unary, faulty = intake.unary(given, run)
-        if faulty:
+        unary, unary_floor = intake.unary(given, run)
+        if unary_floor == -math.inf:
             refuse_costs("unary", unary)
             _check_some_label_allowed("unary", unary)
-        slot_weights = topology.checked_weights(weights, run)
+        slots, weight_floor = topology.copy_weights(weights, run)
+        if weight_floor == -math.inf:
+            refuse_costs("weights", slots)
         costs: Pairwise = _POTTS
-        if pairwise is not _POTTS:
+        if type(pairwise) is Potts:
+            self.__dict__["_reward_ceiling"] = -unary_floor * unary.size - weight_floor * slots.size
+        else:
             costs = checked_pairwise(pairwise, topology, unary.shape[-1], counts)
-            check_signs(costs, slot_weights, topology)
-        self.__setstate__((topology, unary, costs, slot_weights, counts))
+            check_signs(costs, slots, topology, unary.shape[-1])
+        self.__setstate__((topology, unary, costs, slots, counts))
 
     def __getstate__(self) -> tuple[Any, ...]:
         return self.topology, self.unary, self.pairwise, self.weights, self.uneven_counts
@@ -190,6 +196,14 @@ class MRF:
             self.uneven_counts,
         ))  # fmt: skip
         return model
+
+    @cached_property
+    def _reward_ceiling(self) -> float:
+        return rounding.reward_ceiling(self)
+
+    @cached_property
+    def _scales(self) -> rounding.Scales:
+        return rounding.Scales.of(self)
 
     @property
     def n_variables(self) -> int:
@@ -241,8 +255,21 @@ class MRF:
         """E(labels) in float64: a scalar, or an array if `labels` has leading batch axes."""
         checked = self._checked_labels("labels", labels, batch=True)
         energies = np.empty(checked.shape[: -len(self.shape)])
-        self._core.energies(checked, energies.reshape(-1), serial_run())
+        flat = energies.reshape(-1)
+        self._core.energies(checked, flat, serial_run())
+        if rounding.energy_doubt(self, flat[0] if len(flat) == 1 else np.abs(flat).min(initial=math.inf)):
+            doubted = np.abs(flat) * rounding.DWARFS_RESULT < self._scales.reward
+            flat[doubted] = self._exact_energies(checked.reshape(len(flat), -1)[doubted])
         return energies[()]
+
+    def _exact_energies(self, labellings: Labels) -> list[float]:
+        """Sums that are rounded once, at the end."""
+        unary, variables = self.unary.reshape(-1, self.n_labels), np.arange(self.n_variables)
+        costs, edges, (first, second) = EdgeCosts(self), np.arange(self.n_edges), self.edges.T
+        return [
+            math.fsum(np.concatenate([unary[variables, x], costs.at(edges, x[first], x[second])]).tolist())
+            for x in labellings
+        ]
 
     def clamp(self, labels: ArrayLike) -> MRF:
         """The model with the entries of `labels` that are >= 0 fixed.
@@ -265,7 +292,7 @@ class MRF:
             unary[np.arange(self.n_labels) >= self.uneven_counts[:, None]] = math.inf
         check_costs("factor * unary", unary)
         check_costs("factor * weights", weights)
-        check_signs(self.pairwise, weights, self.topology)
+        check_signs(self.pairwise, weights, self.topology, self.n_labels)
         return self._replace(unary=unary, weights=weights)
 
 

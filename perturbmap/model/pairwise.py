@@ -154,15 +154,29 @@ def checked_pairwise(
     return _per_edge(values.ravel(), shapes(), topology)
 
 
-def check_signs(pairwise: Pairwise, weights: Floats, topology: Graph | Grid) -> None:
+def largest_value(pairwise: Potts | Linear | Quadratic, n_labels: int) -> float:
+    return min(float(n_labels - 1) ** (2 if isinstance(pairwise, Quadratic) else 1), pairwise.cap)
+
+
+def value_ranges(pairwise: Pairwise, topology: Graph | Grid, n_labels: int) -> tuple[Any, Any]:
+    """The least and the greatest V: by slot, or as numbers if all edges share them."""
+    if not isinstance(pairwise, Tables):
+        return 0.0, largest_value(pairwise, n_labels)
+    if pairwise.start is None:
+        return pairwise.values.min(), pairwise.values.max()
+    least, greatest, inside = np.zeros(topology.slot_shape), np.zeros(topology.slot_shape), topology.inside
+    least[inside] = np.minimum.reduceat(pairwise.values, pairwise.start[inside])
+    greatest[inside] = np.maximum.reduceat(pairwise.values, pairwise.start[inside])
+    return least, greatest
+
+
+def check_signs(pairwise: Pairwise, weights: Floats, topology: Graph | Grid, n_labels: int) -> None:
     """Refuse the weights that would make some cost -inf."""
-    if not isinstance(pairwise, Tables) or pairwise.values.size == 0:
+    if not isinstance(pairwise, Tables) or math.inf not in (
+        pairwise.values.max(initial=0),
+        weights.max(initial=0),
+    ):
         return
-    least: Floats = pairwise.values.min()
-    greatest: Floats = pairwise.values.max()
-    if pairwise.start is not None and (greatest == math.inf or (weights == math.inf).any()):
-        least, greatest, inside = np.zeros(weights.shape), np.zeros(weights.shape), topology.inside
-        least[inside] = np.minimum.reduceat(pairwise.values, pairwise.start[inside])
-        greatest[inside] = np.maximum.reduceat(pairwise.values, pairwise.start[inside])
+    least, greatest = value_ranges(pairwise, topology, n_labels)
     bad = ((weights < 0) & (greatest == math.inf)) | ((weights == math.inf) & (least < 0))
     _validate.refuse("weights", weights, bad, "times its pairwise table that gives a cost of -inf")

@@ -18,7 +18,7 @@ from perturbmap._context import serial_run
 from perturbmap._core import intake
 from perturbmap._core.base import Run
 from perturbmap._types import Floats, Labels, Mask
-from perturbmap.model.limits import MAX_EDGES, MAX_OFFSETS, check_limit, refuse_costs
+from perturbmap.model.limits import MAX_EDGES, MAX_OFFSETS, check_limit
 
 Offset = tuple[int, ...]
 Region = tuple[slice, ...]
@@ -109,8 +109,8 @@ class Grid:
         d, *pixel = map(int, np.unravel_index(slot, self.slot_shape))
         return f"the edge from pixel {tuple(pixel)} along offset {self.offsets[d]}"
 
-    def checked_weights(self, weights: ArrayLike, run: Run) -> Floats:
-        """A copy by slot, with 0 where an edge leaves the grid."""
+    def copy_weights(self, weights: ArrayLike, run: Run) -> tuple[Floats, float]:
+        """A copy by slot, with 0 where an edge leaves the grid, and its floor: -inf if it is faulty."""
         given = _validate.real_array("weights", weights)
         if given.shape != self.slot_shape and given.ndim:
             if given.shape != self.slot_shape[:1]:
@@ -122,10 +122,7 @@ class Grid:
                     f"or {self.slot_shape}{hint}"
                 )
             given = given.reshape(-1, *(1,) * len(self.shape))
-        slots, faulty = intake.weights(given, self.slot_shape, self.core_layout, run)
-        if faulty:
-            refuse_costs("weights", slots)
-        return slots
+        return intake.weights(given, self.slot_shape, self.core_layout, run)
 
     @cached_property
     def core_layout(self) -> tuple[None, tuple[int, ...], Labels]:
@@ -184,14 +181,11 @@ class Graph:
     def describe(self, slot: int) -> str:
         return f"edge {slot} {tuple(self.edges[slot].tolist())}"
 
-    def checked_weights(self, weights: ArrayLike, run: Run) -> Floats:
+    def copy_weights(self, weights: ArrayLike, run: Run) -> tuple[Floats, float]:
         given = _validate.real_array("weights", weights)
         if given.ndim and given.shape != self.slot_shape:
             raise ValueError(f"weights has shape {given.shape}, but it must be a scalar or {self.slot_shape}")
-        slots, faulty = intake.weights(given, self.slot_shape, None, run)
-        if faulty:
-            refuse_costs("weights", slots)
-        return slots
+        return intake.weights(given, self.slot_shape, None, run)
 
     @property
     def core_layout(self) -> tuple[Labels, tuple[int, ...], None]:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from perturbmap import _validate
-from perturbmap._context import Context
+from perturbmap._context import Context, serial_run
 from perturbmap._core import draws
 from perturbmap._core.base import Run
 from perturbmap._types import Floats, Labels
 from perturbmap.model import MRF
+from perturbmap.model.rounding import log_doubt
 from perturbmap.perturbation.noise import Noise
 from perturbmap.solvers.base import WANT_BOUND, WANT_LABELS, Prepared
 from perturbmap.solvers.choose import SOLVERS
@@ -48,6 +49,14 @@ class _Job:
     prepared: Prepared | None = field(default=None, init=False)  # once per process that gets the job
 
 
+def _exact_value(model: MRF, prepared: Prepared, noise: Noise, draw: int) -> float:
+    """A draw's value where huge costs cancel, summed again from its labels."""
+    labels = np.empty(model.shape, np.int32)
+    draws.draw(prepared.plan, noise, draw, 1, None, None, None, labels, serial_run())
+    gained = np.take_along_axis(noise.of_draw(model, draw), labels[..., None], -1).sum()
+    return float(gained - model.energy(labels))
+
+
 def _draw_range(job: _Job, first: int, count: int, run: Run) -> Tally:
     model = job.model
     kept = [bool(job.keep & flag) for flag in (1, 2, 4, 8)]
@@ -69,6 +78,10 @@ def _draw_range(job: _Job, first: int, count: int, run: Run) -> Tally:
         labels if kept[3] else None,
         run,
     )
+    if log_doubt(model, 0):
+        upper_values += [log_doubt(model, value) for value in upper_values.tolist()]
+        for m in np.flatnonzero([log_doubt(model, value) for value in values.tolist()]).tolist():
+            values[m] = _exact_value(model, job.prepared, job.noise, first + m)
     return Tally(values, upper_values, wins, labels, job.prepared.method, job.prepared.exact)
 
 

@@ -1,11 +1,15 @@
 """The public entry to the solvers."""
 
+from dataclasses import replace
+
+import numpy as np
 from numpy.typing import ArrayLike
 
 from perturbmap import _validate
 from perturbmap._context import local_run
-from perturbmap._types import Workers
+from perturbmap._types import Labels, Workers
 from perturbmap.model.mrf import MRF, check_model
+from perturbmap.model.rounding import energy_doubt
 from perturbmap.solvers import auto, exact, expansion, graphcut, max_product, qpbo, swap, trws
 from perturbmap.solvers.base import Solution, Solver
 
@@ -19,6 +23,16 @@ SOLVERS: dict[str, Solver] = {
     "qpbo": qpbo,
     "exact": exact,
 }
+
+
+def _doubted(model: MRF, found: Solution, doubt: float, start: Labels | None) -> Solution:
+    """What is left of a solution when huge costs cancel: its true energy, a bound, and no other claim."""
+    labels = min([found.labels] if start is None else [found.labels, start], key=model.energy)
+    energy = float(model.energy(labels))
+    bound = min(found.lower_bound - doubt, energy)
+    if isinstance(found, qpbo.PartialSolution):
+        found = replace(found, persistent=np.zeros_like(found.persistent))
+    return replace(found, labels=labels, energy=energy, lower_bound=bound, optimal=False)
 
 
 def solve(
@@ -36,4 +50,6 @@ def solve(
     check_model(model)
     solver = _validate.choice("method", method, SOLVERS)
     start = None if init is None else model._checked_labels("init", init)
-    return solver.solve(model, start, local_run(workers))
+    found = solver.solve(model, start, local_run(workers))
+    doubt = energy_doubt(model, found.energy) or energy_doubt(model, found.lower_bound)
+    return _doubted(model, found, doubt, start) if doubt else found

@@ -53,9 +53,11 @@ def is_cheap(model: MRF, budget: float = CHEAP_CELLS, *, edges: bool = False) ->
     return cheap_tree(model, budget, edges=edges) is not None
 
 
-def solve(model: MRF, init: Labels | None, run: Run) -> Solution:
+def solve(model: MRF, init: Labels | None, run: Run, tree: Tree | None = None) -> Solution:
+    """A `tree` from `cheap_tree` spares the search for an order."""
+    tree = tree or bucket_tree(model, run, kept=True)
     labels = np.empty(model.n_variables, dtype=np.int32)
-    energy, bound = bucket_tree(model, run, kept=True).plan(False).solve(model.unary, labels, run)
+    energy, bound = tree.plan(False).solve(model.unary, labels, run)
     # Among labellings that tie to within rounding, the start may come out lower.
     if init is not None and (start := float(model.energy(init))) < energy:
         labels, energy = init, start
