@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from perturbmap._context import serial_run
+from perturbmap._core.vision import geodesic
 from perturbmap._types import Floats, Mask
+from perturbmap.model import MRF
 from perturbmap.model.topology import Grid
 
 
@@ -56,20 +59,16 @@ def geodesic_distances(features: NDArray[Any], sources: list[Mask], flat_cost: f
 
     Changes count relative to their mean, and crossing a flat area costs `flat_cost` a step.
     """
-    from scipy import sparse
-
     shape = features.shape[1:]
     grid = Grid.checked(shape, 8 if len(shape) == 2 else None, None)
-    changes, lengths = [], []
-    for offset in grid.offsets:
+    costs = np.zeros(grid.slot_shape)
+    for plane, offset in zip(costs, grid.offsets, strict=True):
         first, second = grid.ends(offset)
-        changes.append(np.square(features[:, *first] - features[:, *second]).sum(axis=0).ravel())
-        lengths.append(np.full(changes[-1].size, math.hypot(*offset)))
-    change = np.concatenate(changes)
-    costs = change / (change.mean() or 1) + flat_cost * np.concatenate(lengths)
-    graph = sparse.csr_matrix((costs, tuple(grid.edges.T)), shape=(math.prod(shape),) * 2)
-    graph = graph + graph.T
-    found = [
-        sparse.csgraph.dijkstra(graph, indices=np.flatnonzero(cells), min_only=True) for cells in sources
-    ]
-    return np.reshape(found, (len(sources), *shape))
+        plane[first] = np.square(features[:, *first] - features[:, *second]).sum(axis=0)
+    costs /= costs.sum() / grid.n_edges or 1
+    for plane, offset in zip(costs, grid.offsets, strict=True):
+        plane += flat_cost * math.hypot(*offset)
+    paths = MRF.grid(np.zeros((*shape, 1)), weights=costs, offsets=grid.offsets)
+    distances = np.where(sources, 0, math.inf)
+    geodesic(paths._core, distances, serial_run())
+    return distances

@@ -63,7 +63,8 @@ def _mismatches(left: Planes, right: Planes, n_disparities: int) -> Iterator[Pla
     noise = noise_level(greys[0])
     colour_scale = 1 / (len(left) * max(_COLOUR_CAP, 3 * noise))
     slope_scale = 1 / max(_SLOPE_CAP, noise)
-    n_bits = np.unpackbits(np.arange(2**16, dtype=np.uint16).view(np.uint8)).reshape(-1, 16).sum(axis=1)
+    in_byte = np.array([byte.bit_count() for byte in range(256)], np.uint8)
+    n_bits = np.add.outer(in_byte, in_byte).ravel()
     census_costs = (_CENSUS_SHARE * np.minimum(n_bits / _CENSUS_CAP, 1)).astype(np.float32)
     for d in range(n_disparities):
         seen, partner = np.s_[..., d:], np.s_[..., : left.shape[-1] - d]

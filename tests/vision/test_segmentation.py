@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from scipy.sparse import csgraph
 from skimage import data
 
 import perturbmap as pm
 from perturbmap.vision import draw_scribbles, segmentation, segmentation_terms
+from perturbmap.vision._geodesic import geodesic_distances
 
 TRUTH = np.digitize(np.hypot(*(np.indices((48, 56)) - 24)), [9, 17])
 COLOURS = np.array([(200, 60, 60), (60, 160, 70), (70, 80, 190)])
@@ -117,3 +119,18 @@ def test_bad_input(image, scribbles, message):
 def test_strokes_are_round_and_cut_off_at_the_border():
     drawn = draw_scribbles((3, 6), {1: [[(0, -5), (0, 1)]], 2: [[(2, 5)], [(90, 90)]]}, 1)
     assert drawn.tolist() == [[1, 1, 1, 0, 0, 0], [1, 1, 0, 0, 0, 2], [0, 0, 0, 0, 2, 2]]
+
+
+@pytest.mark.parametrize("shape", [(40,), (9, 11), (3, 4, 5)])
+def test_geodesic_distances_are_shortest_paths(shape):
+    rng = np.random.default_rng(0)
+    features = rng.random((2, *shape)) ** 4
+    sources = [np.arange(features[0].size).reshape(shape) % step == 5 for step in (7, 1000)]
+    first, second = pm.MRF.grid(np.zeros((*shape, 1)), connectivity=8 if len(shape) == 2 else None).edges.T
+    changes = np.square(features.reshape(2, -1)[:, first] - features.reshape(2, -1)[:, second]).sum(axis=0)
+    steps = np.subtract(np.unravel_index(first, shape), np.unravel_index(second, shape))
+    lengths = np.zeros((features[0].size,) * 2)
+    lengths[first, second] = changes / changes.mean() + 0.1 * np.linalg.norm(steps, axis=0)
+    every = csgraph.floyd_warshall(lengths, directed=False)
+    expected = [every[cells.ravel()].min(axis=0).reshape(shape) for cells in sources]
+    np.testing.assert_allclose(geodesic_distances(features, sources, 0.1), expected, rtol=1e-12)

@@ -1,0 +1,4 @@
+from perturbmap._core.base import Model, Run
+from perturbmap._types import Floats
+
+def geodesic(model: Model, distances: Floats, run: Run) -> None: ...
