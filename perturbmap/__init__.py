@@ -1,18 +1,50 @@
 """Fast MAP, certified bounds on ln Z, marginals and learning for pairwise Markov random fields."""
 
-from perturbmap import learn, plot, tricks, vision
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from perturbmap._errors import InfeasibleError, NotApplicableError, TooLargeError
-from perturbmap.inference.bounds import lower_bound, upper_bound
-from perturbmap.inference.choose import log_partition, marginals, sample
-from perturbmap.inference.clamped import clamped_upper_bound, subset_lower_bound
-from perturbmap.inference.continuous import integrate
-from perturbmap.inference.maximiser import ExpectedMaximum, entropy_bound, expected_maximum
-from perturbmap.inference.results import Bound, LogPartition, Marginals, Samples
-from perturbmap.io import read, write
 from perturbmap.model import MRF, Linear, Potts, Quadratic, contrast_weights, unary_from_probabilities
-from perturbmap.perturbation.perturb import Draws, perturb
 from perturbmap.solvers.base import Solution
 from perturbmap.solvers.choose import solve
+
+# These load on first use, which halves the time of a short script or command.
+_PACKAGES = ("inference", "io", "learn", "perturbation", "plot", "tricks", "vision")
+_HOMES = {
+    "inference.bounds": ("lower_bound", "upper_bound"),
+    "inference.choose": ("log_partition", "marginals", "sample"),
+    "inference.clamped": ("clamped_upper_bound", "subset_lower_bound"),
+    "inference.continuous": ("integrate",),
+    "inference.maximiser": ("ExpectedMaximum", "entropy_bound", "expected_maximum"),
+    "inference.results": ("Bound", "LogPartition", "Marginals", "Samples"),
+    "io": ("read", "write"),
+    "perturbation.perturb": ("Draws", "perturb"),
+}
+
+if TYPE_CHECKING:
+    from perturbmap import learn, plot, tricks, vision
+    from perturbmap.inference.bounds import lower_bound, upper_bound
+    from perturbmap.inference.choose import log_partition, marginals, sample
+    from perturbmap.inference.clamped import clamped_upper_bound, subset_lower_bound
+    from perturbmap.inference.continuous import integrate
+    from perturbmap.inference.maximiser import ExpectedMaximum, entropy_bound, expected_maximum
+    from perturbmap.inference.results import Bound, LogPartition, Marginals, Samples
+    from perturbmap.io import read, write
+    from perturbmap.perturbation.perturb import Draws, perturb
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in _PACKAGES:
+            return import_module(f"{__name__}.{name}")
+        for home, names in _HOMES.items():
+            if name in names:
+                return globals().setdefault(name, getattr(import_module(f"{__name__}.{home}"), name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
 
 __version__ = "0.1.0"
 

@@ -7,7 +7,6 @@ import hashlib
 import itertools
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
 from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
@@ -35,7 +34,11 @@ def serial_run() -> Run:
 
 
 def _is_cluster(workers: object) -> bool:
-    return type(workers) is not int and (isinstance(workers, Executor) or hasattr(workers, "scatter"))
+    if type(workers) is int:
+        return False
+    from concurrent.futures import Executor
+
+    return isinstance(workers, Executor) or hasattr(workers, "scatter")
 
 
 def _thread_count(workers: Workers) -> int:

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 __all__ = ["bracket", "image", "labels", "uncertainty"]
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_CLASS_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#f0e442", "#d55e00", "#56b4e9", "#999999")
+CLASS_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#f0e442", "#d55e00", "#56b4e9", "#999999")
 _MOST_PIXELS_ACROSS = 1500
-_TINT = 0.45
+TINT = 0.45
 
 
 def _axes(ax: Axes | None) -> Axes:
@@ -33,7 +33,7 @@ def _axes(ax: Axes | None) -> Axes:
     return pyplot.gca()
 
 
-def _plane(name: str, array: NDArray[Any], index: int | None, *, channels: bool = False) -> NDArray[Any]:
+def plane_of(name: str, array: NDArray[Any], index: int | None, *, channels: bool = False) -> NDArray[Any]:
     """A row, an image, or one slice of a volume, as an image."""
     n_axes = array.ndim - channels
     if not 1 <= n_axes <= 3 or array.size == 0:
@@ -65,20 +65,26 @@ def _colour_bar(ax: Axes, shown: AxesImage, title: str, *, whole: bool = False) 
     ax.figure.colorbar(shown, cax=inset, label=title, ticks=MaxNLocator(6, integer=whole))
 
 
-def _show_photograph(ax: Axes, plane: NDArray[Any]) -> None:
-    """Draw (height, width, channels) pixels of any range."""
+def displayed(plane: NDArray[Any]) -> NDArray[np.uint8]:
+    """(height, width, channels) pixels of any range, as 8-bit grey or colour."""
     visible = plane[..., :3] if plane.shape[-1] >= 3 else plane[..., 0]
     if visible.dtype != np.uint8 or visible.max() < 64:
         low, high = float(visible.min()), float(visible.max())
         visible = (255 * ((visible - np.float64(low)) / (high - low or 1))).astype(np.uint8)
-    _show(ax, visible, cmap="gray", vmin=0, vmax=255)
+    return visible
+
+
+def _show_photograph(ax: Axes, plane: NDArray[Any]) -> None:
+    _show(ax, displayed(plane), cmap="gray", vmin=0, vmax=255)
 
 
 def image(pixels: ArrayLike, *, index: int | None = None, ax: Axes | None = None) -> Axes:
     """Show an image of any dtype, or slice `index` of a volume. A last axis of up to 4 holds channels."""
     array, ax = _validate.real_array("pixels", pixels), _axes(ax)
     has_channels = array.ndim == 4 or (array.ndim == 3 and array.shape[-1] <= 4)
-    _show_photograph(ax, _plane("pixels", array if has_channels else array[..., None], index, channels=True))
+    _show_photograph(
+        ax, plane_of("pixels", array if has_channels else array[..., None], index, channels=True)
+    )
     return ax
 
 
@@ -101,19 +107,19 @@ def labels(
     from matplotlib.colors import ListedColormap
 
     given = _validate.integer_array("labels", labels.labels if isinstance(labels, Solution) else labels)
-    plane, ax = np.ma.masked_less(_plane("labels", given, index), 0), _axes(ax)
+    plane, ax = np.ma.masked_less(plane_of("labels", given, index), 0), _axes(ax)
     n_labels = max(int(given.max()) + 1, 1)
     if image is not None:
         pixels = _validate.real_array("image", image)
         if given.shape not in (pixels.shape, pixels.shape[:-1]):
             raise ValueError(f"image has shape {pixels.shape}, but labels has shape {given.shape}")
-        _show_photograph(ax, _plane("image", pixels.reshape(*given.shape, -1), index, channels=True))
-    alpha = (1.0 if image is None else _TINT) if opacity is None else opacity
-    if ordered or (ordered is None and colours is None and n_labels > len(_CLASS_COLOURS)):
+        _show_photograph(ax, plane_of("image", pixels.reshape(*given.shape, -1), index, channels=True))
+    alpha = (1.0 if image is None else TINT) if opacity is None else opacity
+    if ordered or (ordered is None and colours is None and n_labels > len(CLASS_COLOURS)):
         shown = _show(ax, plane, cmap=colormaps["viridis"], alpha=alpha, interpolation="nearest")
         _colour_bar(ax, shown, "label", whole=True)
         return ax
-    palette = list(colours or _CLASS_COLOURS)
+    palette = list(colours or CLASS_COLOURS)
     cmap = ListedColormap([palette[k % len(palette)] for k in range(n_labels)])
     _show(ax, plane, cmap=cmap, vmin=-0.5, vmax=n_labels - 0.5, alpha=alpha, interpolation="nearest")
     if image is not None and alpha < 1 and min(plane.shape) > 1:
@@ -133,7 +139,7 @@ def uncertainty(
         if isinstance(marginals, Marginals)
         else _validate.finite_array("marginals", marginals)
     )
-    plane, ax = _plane("marginals", entropy, index), _axes(ax)
+    plane, ax = plane_of("marginals", entropy, index), _axes(ax)
     shown = _show(ax, plane, cmap="magma", vmin=entropy.min(), vmax=max(float(entropy.max()), math.log(2)))
     _colour_bar(ax, shown, "entropy (nats)")
     return ax
@@ -151,10 +157,10 @@ def bracket(
     sides = np.array([(results[e].upper, results[e].estimate, results[e].lower) for e in efforts]).T
     upper, estimate, lower = np.where(np.isfinite(sides), sides, np.nan)
     level = min(z.confidence_level for z in results.values())
-    ax.fill_between(efforts, lower, upper, color=_CLASS_COLOURS[0], alpha=0.15, linewidth=0)
-    ax.plot(efforts, upper, "v-", color=_CLASS_COLOURS[0], label="upper bound")
-    ax.plot(efforts, estimate, ".-", color=_CLASS_COLOURS[1], label="estimate")
-    ax.plot(efforts, lower, "^-", color=_CLASS_COLOURS[0], label="lower bound")
+    ax.fill_between(efforts, lower, upper, color=CLASS_COLOURS[0], alpha=0.15, linewidth=0)
+    ax.plot(efforts, upper, "v-", color=CLASS_COLOURS[0], label="upper bound")
+    ax.plot(efforts, estimate, ".-", color=CLASS_COLOURS[1], label="estimate")
+    ax.plot(efforts, lower, "^-", color=CLASS_COLOURS[0], label="lower bound")
     if truth is not None:
         ax.axhline(truth, color="black", linestyle="--", linewidth=1, label="exact")
     ax.set(xscale="log", xlabel="effort", ylabel="ln Z")

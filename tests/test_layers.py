@@ -45,10 +45,17 @@ def test_importing_the_package_and_its_commands_loads_only_numpy():
     script = """
 import sys, numpy
 before = set(sys.modules)
-import perturbmap, perturbmap.cli
+import perturbmap.cli
+from perturbmap import *
 print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
 """
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert {name for name in loaded.stdout.split() if "cython" not in name.lower()} - {"numpy"} == {
         "perturbmap"
     }
+
+
+def test_every_public_name_is_listed_and_loads():
+    assert set(perturbmap.__all__) <= set(dir(perturbmap))
+    assert all(getattr(perturbmap, name).__name__.endswith(name) for name in perturbmap.__all__)
+    assert not hasattr(perturbmap, "absent")

@@ -1,10 +1,10 @@
 """A photograph in; its segmentation, its uncertainty and a bracket on ln Z out."""
 
 import argparse
-from functools import partial
 
 import perturbmap as pm
-from perturbmap.cli.common import Subparsers, add_command, positive_integer, run_options
+from perturbmap.cli import overview
+from perturbmap.cli.common import run_options
 from perturbmap.cli.reports import Report
 
 # (row, column) points on scikit-image's astronaut, a public-domain NASA photograph.
@@ -24,7 +24,7 @@ _ASTRONAUT = [
 ]
 
 
-def _run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace) -> None:
     from skimage import data
 
     report = Report(arguments)
@@ -42,32 +42,10 @@ def _run(arguments: argparse.Namespace) -> None:
         labels, marginals = report.infer(model, options)
 
     report.add_pixel_results(labels, marginals.probabilities, marginals.entropy)
-    panels = [
-        ("photograph and scribbles", partial(pm.plot.labels, scribbles - 1, photograph, opacity=1)),
-        ("segmentation", partial(pm.plot.labels, labels, photograph)),
-        ("uncertainty", partial(pm.plot.uncertainty, marginals)),
-    ]
-    report.add_overview(panels, model.shape)
+    plain = overview.photograph("photograph and scribbles", photograph)
+    report.add_overview(
+        overview.classes(plain.title, scribbles - 1, plain, opacity=1),
+        overview.classes("segmentation", labels, plain),
+        overview.uncertainty(marginals.entropy),
+    )
     report.finish()
-
-
-def register(subparsers: Subparsers) -> None:
-    summary = "segment a built-in photograph, with its uncertainty and bounds on ln Z"
-    parser = add_command(
-        subparsers, "demo", _run, summary, ["perturbmap demo", "perturbmap demo -o out --draws 1000"]
-    )
-    parser.add_argument(
-        "-o",
-        "--output",
-        default="demo-output",
-        metavar="DIR",
-        help="the folder for the results (default: demo-output)",
-    )
-    parser.add_argument(
-        "--draws",
-        type=positive_integer,
-        default=300,
-        metavar="N",
-        help="perturbed draws to make (default: 300)",
-    )
-    parser.set_defaults(logz=True)

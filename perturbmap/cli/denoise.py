@@ -3,13 +3,13 @@
 import argparse
 import itertools
 import math
-from functools import partial
 
 import numpy as np
 
 import perturbmap as pm
-from perturbmap.cli.common import RunOptions, Subparsers, add_command, bounded, positive_number, run_options
-from perturbmap.cli.reports import Report, slice_note, title_of
+from perturbmap.cli import overview
+from perturbmap.cli.common import RunOptions, run_options
+from perturbmap.cli.reports import Report
 from perturbmap.io.images import Picture, Pixels, read_image
 from perturbmap.model.topology import Region
 from perturbmap.vision._pixels import noise_level
@@ -17,7 +17,6 @@ from perturbmap.vision.restoration import MOST_CHANNELS, Denoiser, is_two_valued
 
 MOST_ENTRIES_AT_ONCE = 2**26  # pixels times levels
 MOST_PROBABILITIES = 2**29
-MOST_LEVELS = 1024
 
 _LEVELS_PER_SIGMA = 3
 _USUAL_LEVELS = 48, 256
@@ -93,7 +92,7 @@ def _in_tiles(
     return labels, probabilities, entropy
 
 
-def _run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace) -> None:
     report = Report(arguments, [arguments.image, *filter(None, [arguments.mask])], ["denoised"])
     picture = read_image(arguments.image)
     pixels, n_channels = picture.pixels, picture.pixels.shape[-1]
@@ -123,41 +122,9 @@ def _run(arguments: argparse.Namespace) -> None:
     values = levels if pixels.dtype.kind == "f" else np.rint(levels)
     clean = values.astype(pixels.dtype)[labels].reshape(pixels.shape)
     report.add_image("denoised", clean)
-    title = title_of(picture.name) + slice_note(picture.shape, len(pixels) // 2)
-    panels = [
-        (title, partial(pm.plot.image, pixels[..., :3])),
-        ("denoised", partial(pm.plot.image, clean[..., :3])),
-        ("uncertainty", partial(pm.plot.uncertainty, entropy.reshape(pixels.shape).mean(axis=-1))),
-    ]
-    report.add_overview(panels, picture.shape)
+    report.add_overview(
+        overview.photograph(overview.title_of(picture.name, picture.shape), pixels),
+        overview.photograph("denoised", clean),
+        overview.uncertainty(entropy.reshape(pixels.shape).mean(axis=-1)),
+    )
     report.finish()
-
-
-def register(subparsers: Subparsers) -> argparse.ArgumentParser:
-    parser = add_command(
-        subparsers,
-        "denoise",
-        _run,
-        "remove the noise from an image or a stack, with its uncertainty",
-        [
-            "perturbmap denoise noisy.png -o out",
-            "perturbmap denoise scan.tif --sigma 40 --mask known.png -o out",
-        ],
-    )
-    parser.add_argument("image", metavar="IMAGE", help="PNG, JPEG, TIFF or .npy; grey or colour")
-    parser.add_argument(
-        "--sigma",
-        type=positive_number,
-        metavar="X",
-        help="the noise's standard deviation (default: estimated)",
-    )
-    parser.add_argument(
-        "--levels",
-        type=bounded(int, lambda value: 2 <= value <= MOST_LEVELS, f"a count from 2 to {MOST_LEVELS}"),
-        metavar="N",
-        help="how many grey levels to choose from (default: three per sigma, from 48 to 256)",
-    )
-    parser.add_argument(
-        "--mask", metavar="IMAGE", help="black where pixels are missing and should be filled in"
-    )
-    return parser

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,7 +24,6 @@ from perturbmap.cli.common import (
     run_options,
     to_json,
 )
-from perturbmap.inference.choose import MARGINAL_METHODS, PARTITION_METHODS, SAMPLE_METHODS
 from perturbmap.io.atomic import refuse_overwriting, replacing
 from perturbmap.io.formats import read_counting
 from perturbmap.solvers.choose import SOLVERS
@@ -36,6 +36,16 @@ class _Answer:
     result: Result
     result_file: Callable[[], str]
     listing: Callable[[], Iterable[str]] = tuple  # its arrays, line by line
+
+
+@dataclass(frozen=True)
+class _InferenceMethods:
+    """The names in a table of `inference.choose`, which loads only when they are asked for."""
+
+    table: str
+
+    def __iter__(self) -> Iterator[str]:
+        yield from getattr(import_module("perturbmap.inference.choose"), self.table)
 
 
 _Task: TypeAlias = Callable[[pm.MRF, int, argparse.Namespace, RunOptions], _Answer]
@@ -142,7 +152,7 @@ def _add(
     parser.add_argument("model", metavar="MODEL", help=".uai or .lg, either one with .gz or .xz, or .npz")
     parser.add_argument("--evidence", metavar="FILE", help="observed variables, in either UAI form")
     parser.add_argument(
-        "--method", choices=list(methods), default="auto", metavar="M", help="%(choices)s (default: auto)"
+        "--method", choices=methods, default="auto", metavar="M", help="%(choices)s (default: auto)"
     )
     parser.add_argument("-o", "--output", metavar="FILE", help=f"write {output}")
     return parser
@@ -163,7 +173,7 @@ def register(subparsers: Subparsers) -> None:
         "logz",
         _logz,
         "bracket a model's ln Z",
-        PARTITION_METHODS,
+        _InferenceMethods("PARTITION_METHODS"),
         "a PR result file of the UAI competitions, which holds the estimate of log10 Z",
         "--effort 10 --confidence-level 0.99 -o model.PR",
     ).add_argument(
@@ -178,7 +188,7 @@ def register(subparsers: Subparsers) -> None:
         "marginals",
         _marginals,
         "give the distribution of each variable of a model",
-        MARGINAL_METHODS,
+        _InferenceMethods("MARGINAL_METHODS"),
         "a MAR result file of the UAI competitions",
         "--method gibbs --seed 1 -o model.MAR",
     )
@@ -187,7 +197,7 @@ def register(subparsers: Subparsers) -> None:
         "sample",
         _sample,
         "draw labellings from a model",
-        SAMPLE_METHODS,
+        _InferenceMethods("SAMPLE_METHODS"),
         "the samples, one to a line",
         "-n 1000 --seed 1 -o samples.txt",
     )

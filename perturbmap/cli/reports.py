@@ -5,40 +5,35 @@ from __future__ import annotations
 import argparse
 import errno
 import itertools
+import json
 import math
 import os
 import sys
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 import perturbmap as pm
 from perturbmap._errors import TooLargeError
 from perturbmap.cli.common import RunOptions, result_fields, to_json
+from perturbmap.cli.overview import Panel, write_overview
 from perturbmap.inference.results import LogPartition, Marginals
 from perturbmap.io.atomic import refuse_overwriting, replacing
 from perturbmap.io.images import Picture, Pixels, image_suffix, write_image
 from perturbmap.model.limits import check_limit
 from perturbmap.solvers.base import Solution
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-Panel = tuple[str, Callable[..., object]]  # a title, and a function of `pm.plot` that lacks only `ax`
-
 MAX_ENTRIES = 2**30  # pixels times labels
 
 _BYTES_PER_PIXEL, _BYTES_PER_ENTRY = 350, 48
 _FULL_EFFORT_PIXELS, _LEAST_EFFORT = 2**20, 0.2
 _STEMS = ("labels", "probabilities", "entropy", "overview", "summary")
-_PANEL_INCHES = 5.0
-_LONGEST_TITLE = 56
+_IMAGE_SUFFIXES = (".png", ".tif")
 
 
 def check_affordable(picture: Picture, n_labels: int, what: str) -> None:
@@ -56,40 +51,12 @@ def check_affordable(picture: Picture, n_labels: int, what: str) -> None:
         )
 
 
-def slice_note(shape: tuple[int, ...], index: int) -> str:
-    return f", slice {index}" if len(shape) == 3 else ""
-
-
-def title_of(path: str) -> str:
-    """A file's name, fit to stand above a panel."""
-    name = "".join(letter if letter.isprintable() else "?" for letter in Path(path).name)
-    half = _LONGEST_TITLE // 2
-    return name if len(name) <= _LONGEST_TITLE else f"{name[:half]}…{name[-half:]}"
-
-
-def _write_overview(path: Path, panels: Sequence[Panel], shape: tuple[int, ...]) -> None:
-    from matplotlib import style
-    from matplotlib.figure import Figure
-
-    height = _PANEL_INCHES * float(np.clip(shape[-2] / shape[-1], 0.3, 1.5))
-    with style.context("default"), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(len(panels) * (_PANEL_INCHES + 0.45), height + 0.6), layout="constrained")
-        axes: Sequence[Axes] = list(figure.subplots(1, len(panels)))
-        for ax, (title, draw) in zip(axes, panels, strict=True):
-            draw(ax=ax)
-            ax.set_title(title, parse_math=False)
-        figure.savefig(path, dpi=100, pil_kwargs={"compress_level": 3})
-
-
 class Report:
     """One command's results. It checks at once that its folder will take them, and writes them at the end."""
 
     def __init__(
         self, arguments: argparse.Namespace, inputs: Sequence[str] = (), more_stems: Sequence[str] = ()
     ) -> None:
-        import matplotlib  # noqa: F401  a missing extra is reported before the work, not after
-
         self._folder, self._as_json = Path(arguments.output), arguments.json
         self._effort, self._with_bracket = arguments.effort, arguments.logz
         self._writers: dict[str, Callable[[Path], object]] = {}
@@ -106,7 +73,8 @@ class Report:
             raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), str(nearest))
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(nearest))
-        for stem, suffix in itertools.product((*_STEMS, *more_stems), (".npy", ".png", ".tif", ".json")):
+        self._stems = (*_STEMS, *more_stems)
+        for stem, suffix in itertools.product(self._stems, (".npy", ".json", *_IMAGE_SUFFIXES)):
             refuse_overwriting(self._folder / f"{stem}{suffix}", *inputs)
 
     @contextmanager
@@ -150,8 +118,8 @@ class Report:
         """`pixels` is (*shape, channels)."""
         self._writers[name + image_suffix(pixels)] = partial(write_image, pixels=pixels)
 
-    def add_overview(self, panels: Sequence[Panel], shape: tuple[int, ...]) -> None:
-        self._writers["overview.png"] = partial(_write_overview, panels=panels, shape=shape)
+    def add_overview(self, *panels: Panel) -> None:
+        self._writers["overview.png"] = partial(write_overview, panels=panels)
 
     def _add_solution(self, best: Solution) -> None:
         self.summary |= {name: value for name, value in result_fields(best).items() if name != "labels"}
@@ -181,6 +149,15 @@ class Report:
             "ln Z", f"{bounds} (lower: {z.lower_method or z.method}, upper: {z.upper_method or z.method})"
         )
 
+    def _outdated(self) -> set[str]:
+        """Results of an earlier run that this one does not replace, and that would pass for its own."""
+        images = {stem + suffix for stem, suffix in itertools.product(self._stems, _IMAGE_SUFFIXES)}
+        outdated = {"probabilities.npy"}
+        # An image in the other format could be the user's own, unless the earlier summary lists it.
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            outdated |= images.intersection(json.loads((self._folder / "summary.json").read_text())["files"])
+        return outdated - self._writers.keys()
+
     def finish(self) -> None:
         seconds = {step: round(spent, 3) for step, spent in self._seconds.items()}
         self.summary |= {"seconds": seconds, "files": [*self._writers, "summary.json"]}
@@ -189,6 +166,8 @@ class Report:
         with ExitStack() as drafts:
             for name, write in self._writers.items():
                 write(drafts.enter_context(replacing(self._folder / name)))
+            for name in self._outdated():
+                (self._folder / name).unlink(missing_ok=True)
         others = ", ".join(name for name in self._writers if name != "overview.png")
         self.say("wrote", f"{self._folder / 'overview.png'}, and beside it {others}")
         if self._as_json:

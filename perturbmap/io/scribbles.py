@@ -11,8 +11,6 @@ from perturbmap.io.images import Picture, Pixels
 from perturbmap.io.paint import Colours, UnclearPaintError, difference, find_strokes, hex_code, is_flat
 from perturbmap.model.limits import MAX_LABELS
 
-SCRIBBLE_FORMATS = ("auto", "numbers", "trimap", "colours")
-
 _DARK = 63  # grey values up to this are class numbers, since nobody could see them as paint
 _TRIMAP_GREYS = np.array([0, 64, 128, 255])
 _NEARLY = 10  # how far compression may move a plain colour
@@ -191,7 +189,7 @@ def _interpret(picture: Picture, photograph: Picture, wanted: str) -> Scribbles:
 
 
 def interpret_scribbles(picture: Picture, photograph: Picture, wanted: str = "auto") -> Scribbles:
-    """The classes that `picture` marks on `photograph`. `wanted` is one of SCRIBBLE_FORMATS."""
+    """The classes that `picture` marks on `photograph`. `wanted` is auto, numbers, trimap or colours."""
     if picture.shape != photograph.shape:
         as_stored = picture.turned(photograph.orientation)
         if picture.orientation != 1 or as_stored.shape != photograph.shape:

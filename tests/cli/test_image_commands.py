@@ -106,6 +106,34 @@ def test_tiles_agree_with_the_whole(run, refusal, monkeypatch):
     assert "--logz" in refusal("denoise noisy.png --levels 16 --logz -o tiled")
 
 
+def test_no_result_of_an_earlier_run_is_left_to_pass_for_a_new_one(run, monkeypatch, tmp_path):
+    os.mkdir("out")
+    (tmp_path / "out/denoised.tif").write_text("the user's own")
+    assert {"probabilities.npy", "labels.png"} < set(run("denoise photo.png --levels 8 -o out")["files"])
+    tifffile.imwrite("stack.tif", np.stack([PHOTO[..., 0]] * 2))
+    run("segment photo.png --scribbles marks.png -o out")
+    assert (tmp_path / "out/denoised.tif").read_text() == "the user's own"
+    run("denoise photo.png --levels 8 -o out")
+    monkeypatch.setattr(denoise, "MOST_ENTRIES_AT_ONCE", 8 * 2 * 30**2)
+    monkeypatch.setattr(denoise, "MOST_PROBABILITIES", 100)
+    written = run("denoise stack.tif --levels 8 -o out")["files"]
+    assert "probabilities.npy" not in written
+    assert sorted(os.listdir("out")) == sorted(written)
+
+
+def test_the_overview_shows_input_result_and_uncertainty(run):
+    run(SEGMENT)
+    sheet = np.asarray(Image.open("out/overview.png")).astype(int)
+
+    def shown(panel, row, column):
+        return sheet[32 + int(12.5 * (row + 0.5)), 10 + 510 * panel + int(12.5 * (column + 0.5))]
+
+    assert shown(0, 2, 2).tolist() == PHOTO[2, 2].tolist()
+    assert shown(0, 15, 15).tolist() == [0xE6, 0x9F, 0]
+    np.testing.assert_allclose(shown(1, 2, 2), 0.55 * PHOTO[2, 2] + 0.45 * np.array([0, 0x72, 0xB2]), atol=1)
+    assert shown(2, 15, 15).tolist() == [0, 0, 4]
+
+
 def test_denoise_a_colour_stack(run):
     tifffile.imwrite("stack.tif", np.stack([PHOTO[5:25, :12]] * 2), photometric="rgb")
     run("denoise stack.tif --sigma 10 -o out")
@@ -137,7 +165,7 @@ def test_a_failed_write_leaves_the_earlier_results(refusal, monkeypatch, tmp_pat
 
     os.mkdir("out")
     (tmp_path / "out/labels.npy").write_text("earlier")
-    monkeypatch.setattr(reports, "_write_overview", fail)
+    monkeypatch.setattr(reports, "write_overview", fail)
     assert "overview.png: No space" in refusal(SEGMENT)
     assert os.listdir("out") == ["labels.npy"]
     assert (tmp_path / "out/labels.npy").read_text() == "earlier"
@@ -178,5 +206,8 @@ def test_a_model_beyond_the_machines_memory_is_refused(refusal, monkeypatch):
 
 @pytest.mark.parametrize("command", [SEGMENT, "demo"])
 def test_a_missing_extra_is_named(refusal, monkeypatch, command):
-    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    monkeypatch.setitem(sys.modules, "PIL", None)
+    for name in ("image_tasks", "demo", "reports", "overview"):
+        monkeypatch.delitem(sys.modules, f"perturbmap.cli.{name}", raising=False)
+        monkeypatch.delattr(f"perturbmap.cli.{name}", raising=False)
     assert "perturbmap[vision]" in refusal(command)
