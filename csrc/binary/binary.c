@@ -1,5 +1,6 @@
 #include "binary/binary.h"
 
+#include "base/range.h"
 #include "binary/plan.h"
 #include "cut/kernels.h"
 
@@ -67,8 +68,7 @@ static int solve(const pm_plan *plan, void *opened, const double *unary, int wan
     pm_cut_problem problem = {.capacities = &self->capacities,
                               .costs = space->costs ? space->costs : unary,
                               .start = self->flow,
-                              .sweeps = self->sweeps,
-                              .sweeps_known = true};
+                              .sweeps = self->sweeps};
     int status = pm_cut_solve(&space->cut, &problem, outcome, run);
     outcome->energy += self->terms.constant, outcome->bound += self->terms.constant;
     if (wanted & PM_WANT_LABELS) write_labels(&space->cut, labels);
@@ -80,35 +80,32 @@ static int solve(const pm_plan *plan, void *opened, const double *unary, int wan
 static int warm_up(pm_binary_plan_data *self, pm_cut *cut, pm_run *run)
 {
     pm_cut_problem problem = {.capacities = &self->capacities, .costs = self->terms.costs};
-    pm_outcome outcome = {INFINITY, 0};
-    int64_t violations = 0;
-    int status, first = self->network.edges ? 24 : 96;
-    PM_TRY(pm_cut_load(cut, &problem, run));
-    for (int sweeps = first; outcome.energy == INFINITY && sweeps < 16 * first; sweeps *= 4)
-        PM_TRY(pm_cut_attempt(cut, &problem, sweeps, 0.25, &violations, &outcome, run));
-    if (outcome.energy == INFINITY) PM_TRY(pm_cut_diffuse(cut, &self->capacities, 12 * first, NULL, run));
+    int64_t violations;
+    int status, sweeps = self->network.edges ? 24 : 64;
+    PM_TRY(pm_cut_diffuse(cut, &self->capacities, &problem, sweeps, &violations, run));
+    while (violations * 8000 > self->network.n && sweeps < 400) {
+        sweeps *= 3;
+        pm_cut_focus(cut, sweeps / 4, run);
+        PM_TRY(pm_cut_diffuse_again(cut, &self->capacities, sweeps, &violations, run));
+    }
     memcpy(self->flow, cut->flow, (size_t)self->network.n_flows * sizeof *cut->flow);
-    memcpy(self->slope, cut->slope, (size_t)self->network.n * sizeof *cut->slope);
 done:
     return status;
 }
 
-/* Finds on a pilot draw the fewest sweeps after which the finish costs little more than they did. */
-static int choose_sweeps(pm_binary_plan_data *self, pm_cut *cut, pm_run *run)
+/* Finds on a pilot draw the fewest sweeps that settle a good part of the network. */
+static int choose_sweeps(pm_binary_plan_data *self, pm_cut *cut, pm_arena *scratch, pm_run *run)
 {
-    pm_cut_problem pilot = {&self->capacities, self->terms.costs,    &PM_PILOT_NOISE,
-                            self->base.model,  .slope = self->slope, .start = self->flow};
-    /* The finish varies most on small grids, which can afford more pilot draws. */
-    int n_pilots = (int)PM_CLIP(PM_BLOCK / self->network.n, 1, 6), status = PM_OK;
-    int64_t violations = 0;
-    for (self->sweeps = 6; pilot.draw < n_pilots;) {
-        pm_outcome outcome;
-        PM_TRY(pm_cut_load(cut, &pilot, run));
-        PM_TRY(pm_cut_attempt(cut, &pilot, self->sweeps, 1.5, &violations, &outcome, run));
-        if (outcome.energy < INFINITY)
-            pilot.draw++;
-        else
-            self->sweeps += 2 * self->sweeps / 3;
+    pm_binary_noise noise = pm_noise_of_draw(self, PM_PILOT_NOISE, 0);
+    pm_cut_problem pilot = {
+        &self->capacities, self->terms.costs, self->flow, 0, &noise, &self->summary, NULL};
+    int status;
+    cut->gaps = PM_NEW(scratch, float, pm_round_up(self->network.n, PM_TILE));
+    PM_TRY(pm_arena_status(scratch));
+    for (self->sweeps = 6; self->sweeps < 64; self->sweeps += self->sweeps / 2) {
+        int64_t violations;
+        PM_TRY(pm_cut_diffuse(cut, &self->capacities, &pilot, self->sweeps, &violations, run));
+        if (violations * 5 < self->network.n) break;
     }
 done:
     return status;
@@ -125,8 +122,8 @@ int pm_binary_plan(const pm_model *model, pm_plan **plan, int64_t *bad_slot, pm_
     self->base.open = open_workspace, self->base.solve = solve, self->base.draw = pm_draw_by_pixels;
     PM_TRY(set_up(self, bad_slot, run));
     self->flow = PM_NEW(&self->base.arena, int16_t, self->network.n_flows);
-    self->slope = PM_NEW(&self->base.arena, int16_t, model->n);
-    PM_TRY(pm_arena_status(&self->base.arena));
+    PM_TRY(pm_cut_summarise(&self->summary, self->terms.costs, model->n, &self->base.arena));
+    self->forbids = PM_KERNEL(run, pm_extremes_of)(model->unary, 2 * (int64_t)model->n).greatest == INFINITY;
     /* Slopes must reach past most noise, 8 nats. Flows of up to 2^23 nats round away only 1e-9 a node. */
     double unit = pm_choose_unit(&self->network, &self->capacities, self->terms.costs, 1.5);
     unit = PM_CLIP(unit, 0x1p-12, 0x1p8);
@@ -137,7 +134,7 @@ int pm_binary_plan(const pm_model *model, pm_plan **plan, int64_t *bad_slot, pm_
         PM_TRY(pm_lanes_prepare(self, run));
         self->base.draw = pm_draw_by_lanes, self->sweeps = self->lanes.sweeps / (self->network.edges ? 2 : 1);
     } else {
-        PM_TRY(choose_sweeps(self, &cut, run));
+        PM_TRY(choose_sweeps(self, &cut, &scratch, run));
     }
 done:
     pm_arena_free(&scratch);

@@ -5,19 +5,28 @@
 
 enum { LANES = PM_MAX((int)WIDTH, (int)PM_LANES), CHUNK = 256, POLL_EDGES = 1 << 18 };
 
+/* A node, and the lanes in which the finish must look at it. */
+typedef struct {
+    int32_t node;
+    uint32_t doubted, violated;
+} suspect;
+
 typedef struct {
     pm_arena arena;
     const pm_binary_plan_data *plan;
-    float *noise; /* two labels for each lane */
+    float *gaps, *runs; /* the noise, and a run of it for one lane after another */
     int16_t *slope, *side, *rounded_excess, *flow;
-    double *excess;
-    int32_t *violated; /* the edges with a violation in some lane */
-    int64_t n_violated;
-    double bounds[LANES];
+    uint32_t *sides; /* n: a bit for each lane */
+    suspect *suspects;
+    int32_t n_suspects;
+    double shared_noise[LANES];
     uint32_t *ones;
     int64_t n_counted;
     pm_finisher finisher;
 } batch;
+
+/* An odd number of cache lines, so that the lanes' runs do not share cache sets. */
+static int64_t run_spacing(int32_t n) { return pm_round_up(PM_MIN(n, PM_NOISE_RUN), 32) + 16; }
 
 static int open_batch(batch *self, const pm_binary_plan_data *plan)
 {
@@ -25,42 +34,45 @@ static int open_batch(batch *self, const pm_binary_plan_data *plan)
     int64_t cells = (int64_t)network->n * LANES;
     pm_arena *arena = &self->arena;
     self->plan = plan;
-    self->noise = PM_NEW(arena, float, 2 * cells);
+    self->gaps = PM_NEW(arena, float, cells);
+    self->runs = PM_NEW(arena, float, LANES *run_spacing(network->n));
     self->slope = PM_NEW(arena, int16_t, cells);
     self->side = PM_NEW(arena, int16_t, cells);
     self->rounded_excess = PM_NEW(arena, int16_t, cells);
     self->flow = PM_NEW(arena, int16_t, network->n_flows *LANES);
-    self->excess = PM_NEW(arena, double, cells);
-    self->violated = PM_NEW(arena, int32_t, network->n_flows);
+    self->sides = PM_NEW(arena, uint32_t, network->n);
+    self->suspects = PM_NEW(arena, suspect, network->n);
     self->ones = PM_NEW(arena, uint32_t, network->n);
     pm_finisher_init(&self->finisher, network, arena);
     return pm_arena_status(arena);
 }
 
-static int load(batch *self, const pm_noise *noise, int64_t first_draw, int n_lanes, pm_run *run)
+/* Lanes beyond `n_lanes` keep whatever noise they had. */
+static int load(batch *self, pm_binary_noise noise, int n_lanes, bool valued, pm_run *run)
 {
     const pm_lanes *lanes = &self->plan->lanes;
-    const pm_model *model = self->plan->base.model;
-    float values[LANES][2 * CHUNK], scale = (float)(1 / lanes->capacities.unit);
-    for (int64_t first = 0; first < model->n; first += CHUNK) {
-        int64_t count = PM_MIN(CHUNK, model->n - first);
-        for (int l = 0; l < LANES; l++)
-            if (l < n_lanes)
-                PM_ISA(pm_noise_fill)(noise, model, first_draw + l, first, count, values[l]);
-            else
-                memset(values[l], 0, (size_t)count * 2 * sizeof(float));
-        for (int64_t t = 0; t < count; t++) {
-            float *pairs = self->noise + 2 * LANES * (int64_t)lanes->place[first + t];
-            for (int l = 0; l < LANES; l++) memcpy(pairs + 2 * l, values[l] + 2 * t, 2 * sizeof(float));
+    int32_t n = lanes->network.n;
+    int64_t first_draw = noise.draw, spacing = run_spacing(n);
+    float scale = (float)(1 / lanes->capacities.unit);
+    memset(self->shared_noise, 0, sizeof self->shared_noise);
+    for (int64_t first = 0; first < n; first += PM_NOISE_RUN) {
+        int64_t count = PM_MIN(PM_NOISE_RUN, n - first);
+        for (int l = 0; l < n_lanes; l++) {
+            noise.draw = first_draw + l;
+            PM_ISA(pm_noise_gaps)(&noise, first, count, self->runs + l * spacing,
+                                  valued ? &self->shared_noise[l] : NULL);
         }
-        if (first % PM_BLOCK == PM_BLOCK - CHUNK && pm_poll(run) != PM_OK) return PM_STOPPED;
+        for (int64_t t = 0; t < count; t++) {
+            float *restrict gaps = self->gaps + LANES * (int64_t)lanes->place[first + t];
+            for (int l = 0; l < LANES; l++) gaps[l] = self->runs[l * spacing + t];
+        }
+        if (first && pm_poll(run) != PM_OK) return PM_STOPPED;
     }
-    for (int64_t i = 0; i < model->n; i++) {
-        int16_t plain = rounded((float)(lanes->costs[2 * i + 1] - lanes->costs[2 * i]) * scale);
-        const float *restrict pairs = self->noise + 2 * LANES * i;
+    for (int64_t i = 0; i < n; i++) {
+        const float *restrict gaps = self->gaps + LANES * i, plain = pm_slope(lanes->costs, i);
         int16_t *restrict slope = self->slope + LANES * i;
         PM_LANE_LOOP
-        for (int l = 0; l < LANES; l++) slope[l] = noisy_slope(plain, pairs + 2 * l, scale);
+        for (int l = 0; l < LANES; l++) slope[l] = rounded((plain - gaps[l]) * scale);
     }
     return PM_OK;
 }
@@ -107,68 +119,100 @@ static int diffuse(batch *self, int sweeps, pm_run *run)
     return PM_OK;
 }
 
-PM_INLINE void carry_exactly(const int16_t *flow, double unit, double ahead, double back,
-                             double *restrict from, double *restrict to)
+/* Without a branch, which would be a guess at every arc. */
+PM_INLINE vector v_negated_if(vector values, bool negate)
 {
-    PM_LANE_LOOP
-    for (int l = 0; l < LANES; l++) {
-        double real = pm_real_flow(flow[l], unit, ahead, back);
-        from[l] -= real, to[l] += real;
+    static const uint32_t factors[2] = {0x00010001u, 0xffffffffu};
+    return v_times(values, v_pairs(factors[negate]));
+}
+
+/* Guesses the sides and lists the suspects. */
+static void judge(batch *self)
+{
+    const pm_lanes *lanes = &self->plan->lanes;
+    const pm_network *network = &lanes->network;
+    self->n_suspects = 0;
+    for (int32_t i = 0; i < network->n; i++) {
+        const pm_arc *first = network->arcs + network->arc_start[i],
+                     *end = network->arcs + network->arc_start[i + 1];
+        uint32_t sides = 0, doubted = 0;
+        for (int64_t l = 0, at = i * (int64_t)LANES; l < LANES; l += WIDTH, at += WIDTH) {
+            tally excess = tally_of(v_load(self->slope + at));
+            for (const pm_arc *arc = first; arc < end; arc++)
+                tally_in(&excess,
+                         v_negated_if(v_load(self->flow + arc->edge * (int64_t)LANES + l), arc->outgoing));
+            v_store(self->side + at, side_of(excess));
+            sides |= v_signs(excess.sum) << l, doubted |= doubts_of(excess, end - first) << l;
+        }
+        self->sides[i] = sides, self->suspects[i] = (suspect){i, doubted, 0};
+    }
+    for (int64_t e = 0; e < network->n_flows; e++) {
+        const pm_lane_edge *edge = &lanes->edges[e];
+        uint32_t full_ahead = 0, full_back = 0;
+        for (int64_t l = 0; l < LANES; l += WIDTH) {
+            vector flow = v_load(self->flow + e * LANES + l);
+            full_ahead |= saturated(flow, v_pairs(edge->highest)) << l;
+            full_back |= saturated(v_sub(v_all(0), flow), v_sub(v_all(0), v_pairs(edge->lowest))) << l;
+        }
+        self->suspects[edge->to].violated |=
+            violations_of(self->sides[edge->from], self->sides[edge->to], full_ahead, full_back);
+    }
+    for (int32_t i = 0; i < network->n; i++) {
+        suspect next = self->suspects[self->n_suspects] = self->suspects[i];
+        self->n_suspects += (next.doubted | next.violated) != 0;
     }
 }
 
-static void certify(batch *self)
+static int finish(batch *self, int lane, int64_t budget, double *slack, pm_run *run)
+{
+    const pm_lanes *lanes = &self->plan->lanes;
+    pm_finisher *finisher = &self->finisher;
+    pm_finisher_begin(finisher, (pm_residual){&lanes->capacities, lanes->costs, self->gaps + lane,
+                                              self->side + lane, self->flow + lane, .stride = LANES});
+    for (const suspect *next = self->suspects; next < self->suspects + self->n_suspects; next++) {
+        if (!((next->doubted | next->violated) >> lane & 1)) continue;
+        bool corrected = next->doubted >> lane & 1 && pm_finisher_corrects(finisher, next->node);
+        if (corrected || next->violated >> lane & 1) pm_finisher_examine(finisher, next->node);
+    }
+    return pm_finisher_run(finisher, budget, slack, run);
+}
+
+PM_INLINE double masked(double value, int16_t mask)
+{
+    return pm_bits_double(pm_double_bits(value) & (uint64_t)mask);
+}
+
+/* What each lane's sides cost, but for the shared noise. Summing by chunks keeps the digits. */
+static void find_energies(const batch *self, double energies[LANES])
 {
     const pm_lanes *lanes = &self->plan->lanes;
     const pm_capacities *capacities = &lanes->capacities;
     int64_t n = lanes->network.n, n_edges = lanes->network.n_flows;
-    memset(self->excess, 0, (size_t)n * LANES * sizeof(double));
-    for (int64_t e = 0; e < n_edges; e++)
-        carry_exactly(self->flow + e * LANES, capacities->unit, capacities->forward[e],
-                      capacities->backward[e], self->excess + lanes->edges[e].from * (int64_t)LANES,
-                      self->excess + lanes->edges[e].to * (int64_t)LANES);
-    memset(self->bounds, 0, sizeof self->bounds);
-    for (int64_t first = 0; first < n; first += CHUNK) {
+    memset(energies, 0, LANES * sizeof *energies);
+    for (int64_t first = 0; first < PM_MAX(n, n_edges); first += CHUNK) {
         double sums[LANES] = {0};
         for (int64_t i = first; i < PM_MIN(first + CHUNK, n); i++) {
-            const float *pairs = self->noise + 2 * LANES * i;
-            double *restrict excess = self->excess + LANES * i, cost0 = lanes->costs[2 * i],
-                             cost1 = lanes->costs[2 * i + 1];
+            const int16_t *side = self->side + LANES * i;
+            const float *gaps = self->gaps + LANES * i;
+            double cost0 = lanes->costs[2 * i], cost1 = lanes->costs[2 * i + 1];
             PM_LANE_LOOP
-            for (int l = 0; l < LANES; l++)
-                sums[l] += settle(cost0 - pairs[2 * l], cost1 - pairs[2 * l + 1], excess[l], &excess[l]);
+            for (int l = 0; l < LANES; l++) sums[l] += side[l] ? cost1 - gaps[l] : cost0;
         }
-        for (int l = 0; l < LANES; l++) self->bounds[l] += sums[l];
+        for (int64_t e = first; e < PM_MIN(first + CHUNK, n_edges); e++) {
+            const int16_t *from = self->side + lanes->edges[e].from * (int64_t)LANES,
+                          *to = self->side + lanes->edges[e].to * (int64_t)LANES;
+            double forward = capacities->forward[e], backward = capacities->backward[e];
+            if (capacities->forward == capacities->backward) {
+                PM_LANE_LOOP
+                for (int l = 0; l < LANES; l++) sums[l] += masked(forward, from[l] ^ to[l]);
+            } else {
+                PM_LANE_LOOP
+                for (int l = 0; l < LANES; l++)
+                    sums[l] += masked(to[l] ? forward : backward, from[l] ^ to[l]);
+            }
+        }
+        for (int l = 0; l < LANES; l++) energies[l] += sums[l];
     }
-    set_sides(self->excess, n * LANES, self->side);
-    self->n_violated = 0;
-    for (int64_t e = 0; e < n_edges; e++) {
-        const int16_t *from = self->side + lanes->edges[e].from * (int64_t)LANES,
-                      *to = self->side + lanes->edges[e].to * (int64_t)LANES;
-        const int16_t *flow = self->flow + e * LANES, ahead = capacities->ahead[e],
-                      back = capacities->back[e];
-        int16_t any = 0;
-        PM_LANE_LOOP
-        for (int l = 0; l < LANES; l++) any |= violation(from[l], to[l], flow[l], ahead, back);
-        self->violated[self->n_violated] = (int32_t)e;
-        self->n_violated += any != 0;
-    }
-}
-
-static int finish(batch *self, int lane, int64_t budget, pm_outcome *outcome, pm_run *run)
-{
-    const pm_lanes *lanes = &self->plan->lanes;
-    int16_t *side = self->side + lane, *flow = self->flow + lane;
-    if ((outcome->bound = self->bounds[lane]) == INFINITY) return PM_INFEASIBLE;
-    pm_finisher_begin(&self->finisher,
-                      (pm_residual){&lanes->capacities, self->excess + lane, side, flow, .stride = LANES});
-    for (int64_t k = 0; k < self->n_violated; k++) {
-        int64_t e = self->violated[k], from = lanes->edges[e].from, to = lanes->edges[e].to;
-        if (violation(side[from * LANES], side[to * LANES], flow[e * LANES], lanes->capacities.ahead[e],
-                      lanes->capacities.back[e]))
-            pm_finisher_seed(&self->finisher, (int32_t)(side[from * LANES] ? from : to));
-    }
-    return pm_finisher_run(&self->finisher, budget, outcome, run);
 }
 
 int PM_ISA(pm_lanes_pilot)(pm_binary_plan_data *plan, pm_run *run)
@@ -179,18 +223,18 @@ int PM_ISA(pm_lanes_pilot)(pm_binary_plan_data *plan, pm_run *run)
     int n_noisy = (int)PM_CLIP(8192 / lanes->network.n, 1, PM_LANES), status;
     batch self = {.plan = NULL};
     PM_TRY(open_batch(&self, plan));
-    PM_TRY(load(&self, &PM_PILOT_NOISE, 0, n_noisy, run));
+    PM_TRY(load(&self, pm_noise_of_draw(plan, PM_PILOT_NOISE, 0), n_noisy, false, run));
     /* A large graph gets few draws to pay for its pilot, so that takes longer strides. */
     for (lanes->sweeps = n_noisy > 1 ? 8 : 20;;
          lanes->sweeps += n_noisy > 1 ? lanes->sweeps / 2 : 3 * lanes->sweeps / 2) {
         PM_TRY(diffuse(&self, lanes->sweeps, run));
 
         if (lanes->sweeps >= PM_MOST_SWEEPS / 16) break;
-        certify(&self);
+        judge(&self);
         int64_t budget = lanes->sweeps * n_edges * n_noisy / PM_SWEEPS_PER_STEP;
         for (int l = 0; l < n_noisy && budget >= 0; l++) {
-            pm_outcome outcome;
-            PM_TRY(finish(&self, l, budget, &outcome, run));
+            double slack;
+            PM_TRY(finish(&self, l, budget, &slack, run));
             budget -= self.finisher.work;
         }
         if (budget >= 0) break;
@@ -215,15 +259,21 @@ static int draw_batch(void *argument, int64_t index, pm_run *run)
     int64_t first = index * LANES, n = plan->network.n;
     int n_lanes = (int)PM_MIN(LANES, draws->count - first), status = PM_OK;
     if (!self->plan) PM_TRY(open_batch(self, plan));
-    PM_TRY(load(self, &draws->noise, draws->first + first, n_lanes, run));
+    bool valued = draws->values || draws->upper_values;
+    double slacks[LANES], energies[LANES];
+    PM_TRY(load(self, pm_noise_of_draw(plan, draws->noise, draws->first + first), n_lanes, valued, run));
     PM_TRY(diffuse(self, plan->lanes.sweeps, run));
-    certify(self);
+    judge(self);
     for (int l = 0; l < n_lanes; l++) {
-        pm_outcome outcome;
-        PM_TRY(finish(self, l, INT64_MAX, &outcome, run));
-        pm_record_outcome(draws, first + l, outcome, plan->terms.constant);
+        PM_TRY(finish(self, l, INT64_MAX, &slacks[l], run));
         for (int64_t i = 0; draws->labels && i < n; i++)
             draws->labels[(first + l) * n + i] = -self->side[plan->lanes.place[i] * (int64_t)LANES + l];
+    }
+    if (valued) find_energies(self, energies);
+    for (int l = 0; valued && l < n_lanes; l++) {
+        if (energies[l] == INFINITY) return PM_INFEASIBLE;
+        pm_record_outcome(draws, first + l, (pm_outcome){energies[l], energies[l] - slacks[l]},
+                          plan->terms.constant - self->shared_noise[l]);
     }
     int16_t used[LANES];
     for (int l = 0; l < LANES; l++) used[l] = l < n_lanes;

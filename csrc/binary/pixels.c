@@ -35,13 +35,22 @@ static int draw_one(void *argument, int64_t index, pm_run *run)
         own->ones = PM_NEW(&own->counts, uint16_t, draws->wins ? n : 0);
         PM_TRY(pm_arena_status(&own->counts));
         PM_TRY(pm_cut_init(&own->cut, &plan->network, &own->arena));
+        own->cut.gaps = PM_NEW(&own->arena, float, pm_round_up(n, PM_TILE));
+        PM_TRY(pm_arena_status(&own->arena));
     }
-    pm_cut_problem problem = {&plan->capacities, plan->terms.costs,    &draws->noise,
-                              plan->base.model,  draws->first + index, plan->slope,
-                              plan->flow,        plan->sweeps,         true};
-    pm_outcome outcome;
-    PM_TRY(pm_cut_solve(&own->cut, &problem, &outcome, run));
-    pm_record_outcome(draws, index, outcome, plan->terms.constant);
+    bool valued = draws->values || draws->upper_values;
+    double shared_noise = 0;
+    pm_binary_noise noise = pm_noise_of_draw(plan, draws->noise, draws->first + index);
+    pm_cut_problem problem = {&plan->capacities,
+                              plan->terms.costs,
+                              plan->flow,
+                              plan->sweeps,
+                              &noise,
+                              &plan->summary,
+                              valued ? &shared_noise : NULL};
+    pm_outcome outcome = {0, 0};
+    PM_TRY(pm_cut_solve(&own->cut, &problem, valued ? &outcome : NULL, run));
+    pm_record_outcome(draws, index, outcome, plan->terms.constant - shared_noise);
     const int16_t *restrict side = own->cut.side;
     if (draws->labels)
         for (int32_t i = 0; i < n; i++) draws->labels[index * n + i] = -side[i];

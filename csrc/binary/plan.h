@@ -30,13 +30,19 @@ typedef struct {
     pm_network network;
     pm_capacities capacities;
     int16_t *flow; /* diffused on the unperturbed model; every cut starts from it */
-    int16_t *slope;
+    pm_cut_summary summary;
+    bool forbids; /* some unary cost is infinite */
     int sweeps;
     pm_lanes lanes; /* for graphs and small grids */
 } pm_binary_plan_data;
 
 /* The pilot's noise is fixed, so that no choice depends on the seed or on the number of draws. */
 #define PM_PILOT_NOISE ((pm_noise){.scale = 1})
+
+PM_INLINE pm_binary_noise pm_noise_of_draw(const pm_binary_plan_data *plan, pm_noise noise, int64_t draw)
+{
+    return (pm_binary_noise){noise, plan->forbids ? plan->base.model->unary : NULL, draw};
+}
 
 int pm_draw_by_pixels(const pm_plan *plan, const pm_draws *draws, pm_run *run);
 

@@ -5,12 +5,12 @@ static int make_noise(pm_oracle *self, pm_key key, pm_run *run)
 {
     const pm_model *model = self->model;
     int64_t size = (int64_t)model->n * model->n_labels;
-    double *sums = PM_NEW(&self->arena, double, size);
-    if (!sums) return PM_NO_MEMORY;
+    double *sums = PM_NEW(&self->arena, double, size), *values = PM_NEW(&self->arena, double, size);
+    if (self->arena.failed) return PM_NO_MEMORY;
     pm_noise noise = {key, true, 1};
     for (int64_t m = 0; m < self->n_draws; m++) {
-        PM_KERNEL(run, pm_noise_fill)(&noise, model, m, 0, model->n, self->noise + m * size);
-        for (int64_t t = 0; t < size; t++) sums[t] += self->noise[m * size + t];
+        PM_KERNEL(run, pm_noise_fill)(&noise, model, m, false, values);
+        for (int64_t t = 0; t < size; t++) sums[t] += self->noise[m * size + t] = (float)values[t];
         if (pm_poll(run) != PM_OK) return PM_STOPPED;
     }
     for (int64_t m = 0; m < self->n_draws; m++)

@@ -1,217 +1,155 @@
-#include "cut/rules.h"
+/* Decides between more diffusion and the finish. */
+#include "base/bits.h"
+#include "cut/kernels.h"
 
-/* Sweeps run as a wavefront, several at once and each `reach` behind the last, to stay in cache. */
-enum { STRIDE = 2048, CACHE_BYTES = 256 << 10, LEAST_DEPTH = 4, MOST_DEPTH = 64 };
+/* Sweeping a listed edge costs LIST_COST times as much as one in a band, and a round costs ROUND_COST
+ * sweeps beyond its own. Every finish may take at least LEAST_BUDGET steps. */
+enum { LIST_COST = 48, ROUND_COST = 3, LEAST_BUDGET = 512 };
 
-/* Sweeping a listed edge costs LIST_COST times as much as one in a band. Every finish may take at least
- * LEAST_BUDGET steps. */
-enum { LIST_COST = 48, LEAST_BUDGET = 512 };
+/* One that may be read up to `reach` before its start. */
+static int16_t *new_plane(const pm_network *network, pm_arena *arena)
+{
+    int16_t *plane = PM_NEW(arena, int16_t, network->reach + pm_tile_count(network) * PM_TILE);
+    return plane ? plane + network->reach : NULL;
+}
 
 int pm_cut_init(pm_cut *cut, const pm_network *network, pm_arena *arena)
 {
-    int64_t padded = pm_round_up(network->n, PM_PLANE_ALIGN);
-    int16_t *side = PM_NEW(arena, int16_t, network->reach + padded);
+    int64_t n_tiles = pm_tile_count(network);
     *cut = (pm_cut){.network = network,
                     .flow = PM_NEW(arena, int16_t, network->n_flows),
-                    .side = side ? side + network->reach : NULL,
-                    .slope = PM_NEW(arena, int16_t, padded),
-                    .excess = PM_NEW(arena, double, network->n),
-                    .inflow = PM_NEW(arena, uint32_t, network->edges ? padded : 0),
+                    .side = new_plane(network, arena),
+                    .slope = new_plane(network, arena),
+                    .violated = PM_NEW(arena, uint32_t, n_tiles),
+                    .doubted = PM_NEW(arena, uint32_t, n_tiles),
                     .block_sums = PM_NEW(arena, double, pm_ceil_div(network->n, PM_BLOCK))};
+    if (network->edges) cut->inflow = PM_NEW(arena, uint32_t, n_tiles *PM_TILE);
+    if (pm_can_focus(network))
+        cut->focus = (pm_focus){.firsts = PM_NEW(arena, int32_t, n_tiles),
+                                .before = PM_NEW(arena, int32_t, n_tiles + 1),
+                                .near = PM_NEW(arena, uint32_t, n_tiles),
+                                .spread = PM_NEW(arena, uint32_t, n_tiles),
+                                .open = new_plane(network, arena)};
     pm_finisher_init(&cut->finisher, network, arena);
     return pm_arena_status(arena);
+}
+
+int pm_cut_summarise(pm_cut_summary *summary, const double *costs, int32_t n, pm_arena *arena)
+{
+    summary->slopes = PM_NEW(arena, float, n);
+    summary->tile_costs = PM_NEW(arena, double, 2 * pm_ceil_div(n, PM_TILE));
+    if (arena->failed) return PM_NO_MEMORY;
+    for (int64_t first = 0; first < n; first += PM_TILE) {
+        double sums[2] = {0, 0}, sizes[2] = {0, 0};
+        for (int64_t i = first; i < PM_MIN(first + PM_TILE, n); i++) {
+            summary->slopes[i] = pm_slope(costs, i);
+            for (int k = 0; k < 2; k++) sums[k] += costs[2 * i + k], sizes[k] += fabs(costs[2 * i + k]);
+        }
+        for (int k = 0; k < 2; k++)
+            summary->tile_costs[2 * (first / PM_TILE) + k] =
+                sizes[k] < 0x1p14 && first + PM_TILE <= n ? sums[k] : INFINITY;
+    }
+    return PM_OK;
+}
+
+static int finish(pm_cut *cut, const pm_cut_problem *problem, int64_t budget, double *slack, pm_run *run)
+{
+    pm_finisher *finisher = &cut->finisher;
+    pm_finisher_begin(finisher,
+                      (pm_residual){problem->capacities, problem->costs, problem->noise ? cut->gaps : NULL,
+                                    cut->side, cut->flow, .stride = 1});
+    for (int64_t t = 0, n = cut->network->n; t * PM_TILE < n; t++) {
+        if (t % 1024 == 1023 && pm_poll(run) != PM_OK) return PM_STOPPED;
+        if (!(cut->doubted[t] | cut->violated[t])) continue;
+        int32_t first = (int32_t)(t * PM_TILE);
+        for (uint32_t left = cut->doubted[t] & pm_low_bits(n - first); left; left &= left - 1)
+            if (pm_finisher_corrects(finisher, first + pm_lowest_bit(left)))
+                cut->violated[t] |= left & (0 - left);
+        cut->doubted[t] = 0;
+        for (uint32_t left = cut->violated[t]; left; left &= left - 1)
+            pm_finisher_examine(finisher, first + pm_lowest_bit(left));
+    }
+    int status = pm_finisher_run(finisher, budget, slack, run);
+    return status;
+}
+
+typedef struct {
+    double growth;   /* of the sweeps from round to round */
+    double radius;   /* of a round's focus, for each of its sweeps */
+    double patience; /* the share of the next round's cost that a finish may spend to avoid it */
+} pace;
+
+/* From a good start, what is left to do is mostly near at hand. */
+static const pace COLD = {2, 0.25, 0.25}, WARM = {2.5, 0.08, 0.6};
+
+/* In steps of the finish. */
+static double cost_of_round(const pm_network *network, int sweeps, int64_t n_edges)
+{
+    return (sweeps + ROUND_COST) * (double)n_edges * (network->edges ? LIST_COST : 1) / PM_SWEEPS_PER_STEP;
+}
+
+/* A clear violation that outlasted many sweeps needs long paths. One in doubt may be mere rounding. */
+static double likely_steps(const pm_cut *cut, int64_t violations, int sweeps)
+{
+    int64_t clear = 0;
+    for (int64_t t = 0; t < pm_tile_count(cut->network); t++)
+        clear += pm_count_bits(cut->violated[t] & ~cut->doubted[t]);
+    return 100 * (double)violations + 28 * (double)clear * PM_MIN(sweeps, 128);
+}
+
+static int minimise(pm_cut *cut, const pm_cut_problem *problem, double *slack, pm_run *run)
+{
+    const pm_network *network = cut->network;
+    const pace *own = problem->start ? &WARM : &COLD;
+    int status, sweeps = network->n_flows ? problem->sweeps : 0;
+    int64_t violations, before = INT64_MAX;
+    double spent = cost_of_round(network, sweeps, network->n_flows);
+    PM_TRY(pm_cut_diffuse(cut, problem->capacities, problem, sweeps, &violations, run));
+    while (sweeps > 0 && sweeps < PM_MOST_SWEEPS) {
+        int next = (int)(sweeps * own->growth), radius = 2 + (int)(next * own->radius);
+        double price = violations ? cost_of_round(network, next, pm_cut_focus(cut, radius, run)) : 0;
+        /* Where sweeps no longer thin the violations out, 16 bits are too few. */
+        bool stalled = sweeps >= 64 && violations > before;
+        double budget = (own->patience * price + spent / 16) * (stalled ? 2 : 1) + LEAST_BUDGET;
+        if (stalled || likely_steps(cut, violations, sweeps) <= budget) {
+            PM_TRY(finish(cut, problem, (int64_t)budget, slack, run));
+            if (*slack < INFINITY) goto done;
+            /* Sides in doubt that it corrected can be violations too. */
+            price = cost_of_round(network, next, pm_cut_focus(cut, radius, run));
+        }
+        before = violations, sweeps = next, spent += price;
+        PM_TRY(pm_cut_diffuse_again(cut, problem->capacities, sweeps, &violations, run));
+    }
+    status = finish(cut, problem, INT64_MAX, slack, run);
+done:
+    return status;
 }
 
 typedef struct {
     pm_cut *cut;
     const pm_cut_problem *problem;
-    const pm_capacities *capacities;
-    int sweeps, depth;
-
-    int64_t reached[PM_MOST_SWEEPS / LEAST_DEPTH];
 } job;
 
-static void load_block(void *argument, int64_t first, int64_t end, pm_run *run)
-{
-    PM_KERNEL(run, pm_load_slopes)(((job *)argument)->cut, ((job *)argument)->problem, first, end);
-}
-
-static void guess_block(void *argument, int64_t first, int64_t end, pm_run *run)
-{
-    PM_KERNEL(run, pm_guess_sides)(((job *)argument)->cut, first, end);
-}
-
-static void count_block(void *argument, int64_t first, int64_t end, pm_run *run)
+static void sum_block(void *argument, int64_t first, int64_t end, pm_run *run)
 {
     job *self = argument;
     self->cut->block_sums[first / PM_BLOCK] =
-        (double)PM_KERNEL(run, pm_scan)(self->cut, self->capacities, first, end, NULL);
+        PM_KERNEL(run, pm_cut_energy)(self->cut, self->problem, first, end);
 }
 
-static void certify_block(void *argument, int64_t first, int64_t end, pm_run *run)
+int pm_cut_solve(pm_cut *cut, const pm_cut_problem *problem, pm_outcome *outcome, pm_run *run)
 {
-    job *self = argument;
-    self->cut->block_sums[first / PM_BLOCK] =
-        PM_KERNEL(run, pm_certify)(self->cut, self->problem, first, end);
-}
-
-static double sum_of_blocks(const pm_cut *cut)
-{
-    pm_sum sum = {0, 0};
+    pm_sum energy = {0, 0};
+    double slack;
+    int status;
+    PM_TRY(minimise(cut, problem, &slack, run));
+    if (!outcome) goto done;
+    PM_TRY(pm_for_blocks(run, cut->network->n, sum_block, &(job){cut, problem}));
     for (int64_t b = 0; b * PM_BLOCK < cut->network->n; b++) {
-        if (cut->block_sums[b] == INFINITY) return INFINITY;
-        pm_sum_add(&sum, cut->block_sums[b]);
+        if (cut->block_sums[b] == INFINITY) return PM_INFEASIBLE;
+        pm_sum_add(&energy, cut->block_sums[b]);
     }
-    return pm_sum_value(sum);
-}
-
-/* Takes `depth` sweeps over the whole grid. Passes on different threads follow each other. */
-static int pass(void *argument, int64_t index, pm_run *run)
-{
-    job *self = argument;
-    const pm_network *network = self->cut->network;
-    int done = (int)index * self->depth, depth = PM_MIN(self->depth, self->sweeps - done), status = PM_OK;
-    int64_t end = pm_round_up(network->n, PM_PLANE_ALIGN), lag = (depth - 1) * network->reach, allowed = 0;
-    /* Waking a thread takes as long as sweeping several blocks. */
-    int64_t lead = PM_CLIP(end / 16, PM_BLOCK, 16 * PM_BLOCK);
-    for (int64_t front = 0, posted = 0; front < end + lag; front += STRIDE) {
-        int64_t needed = PM_MIN(front + STRIDE + network->reach, end);
-        if (index && needed > allowed)
-            PM_TRY(pm_await(run, &self->reached[index - 1], allowed = PM_MIN(needed + lead, end)));
-        for (int k = 0; k < depth; k++) {
-            int64_t at = front - k * network->reach, first = PM_MAX(at, 0), stop = PM_MIN(at + STRIDE, end);
-            if (first < stop)
-                PM_KERNEL(run, pm_sweep)(self->cut, self->capacities, self->sweeps - done - k, first, stop);
-        }
-        if (front >= posted + lead / 2) {
-            pm_post(run, &self->reached[index], (posted = front) - lag);
-            PM_TRY(pm_poll(run));
-        }
-    }
-    pm_post(run, &self->reached[index], end);
-done:
-    return status;
-}
-
-static int sweep_round(pm_cut *cut, const pm_capacities *capacities, int sweeps, pm_run *run)
-{
-    const pm_network *network = cut->network;
-    int64_t end = pm_round_up(network->n, PM_PLANE_ALIGN);
-    memset(cut->side, 0, (size_t)end * sizeof *cut->side);
-    if (network->n_flows <= 2048) {
-        for (int left = sweeps; left > 0; left--) PM_KERNEL(run, pm_sweep)(cut, capacities, left, 0, end);
-        return PM_OK;
-    }
-    job self;
-    self.cut = cut, self.capacities = capacities, self.sweeps = sweeps;
-    int64_t bytes_per_sweep = (network->reach + 64) * (4 + 6 * (int64_t)network->n_bands);
-    int threads = network->n >= 4 * PM_BLOCK ? run->n_threads : 1;
-    int64_t deepest = PM_CLIP(CACHE_BYTES / bytes_per_sweep, LEAST_DEPTH, MOST_DEPTH);
-    self.depth =
-        (int)PM_MAX(LEAST_DEPTH, pm_ceil_div(sweeps, pm_round_up(pm_ceil_div(sweeps, deepest), threads)));
-    int64_t n_passes = pm_ceil_div(sweeps, self.depth);
-    memset(self.reached, 0, (size_t)n_passes * sizeof *self.reached);
-    return pm_parallel_on(run, threads, n_passes, pass, &self);
-}
-
-int pm_cut_load(pm_cut *cut, const pm_cut_problem *problem, pm_run *run)
-{
-    job self;
-    self.cut = cut, self.problem = problem;
-    if (problem->start) memcpy(cut->flow, problem->start, (size_t)cut->network->n_flows * sizeof *cut->flow);
-    return pm_for_blocks(run, cut->network->n, load_block, &self);
-}
-
-static int64_t scan_list(const pm_cut *cut, const pm_capacities *capacities, pm_finisher *finisher)
-{
-    int64_t count = 0;
-    for (int64_t e = 0; e < cut->network->n_flows; e++) {
-        int32_t i = cut->network->edges[2 * e], j = cut->network->edges[2 * e + 1];
-        int16_t found =
-            violation(cut->side[i], cut->side[j], cut->flow[e], capacities->ahead[e], capacities->back[e]);
-        count -= found;
-        if (finisher && found) pm_finisher_seed(finisher, cut->side[i] ? i : j);
-    }
-    return count;
-}
-
-int pm_cut_diffuse(pm_cut *cut, const pm_capacities *capacities, int sweeps, int64_t *violations, pm_run *run)
-{
-    int status;
-    job self;
-    self.cut = cut, self.capacities = capacities;
-    if (cut->network->edges) {
-        PM_TRY(PM_KERNEL(run, pm_sweep_list)(cut, capacities, sweeps, run));
-        if (violations) *violations = scan_list(cut, capacities, NULL);
-        goto done;
-    }
-    PM_TRY(sweep_round(cut, capacities, PM_MIN(sweeps, PM_MOST_SWEEPS), run));
-    if (!violations) goto done;
-    PM_TRY(pm_for_blocks(run, cut->network->n, guess_block, &self));
-    PM_TRY(pm_for_blocks(run, cut->network->n, count_block, &self));
-    *violations = (int64_t)sum_of_blocks(cut);
-done:
-    return status;
-}
-
-static int finish(pm_cut *cut, const pm_cut_problem *problem, int64_t budget, pm_outcome *outcome,
-                  pm_run *run)
-{
-    const pm_network *network = cut->network;
-    const pm_capacities *capacities = problem->capacities;
-    int status;
-    job self;
-    self.cut = cut, self.problem = problem;
-    PM_TRY(pm_for_blocks(run, network->n, certify_block, &self));
-    if ((outcome->bound = sum_of_blocks(cut)) == INFINITY) return PM_INFEASIBLE;
-    pm_finisher_begin(&cut->finisher,
-                      (pm_residual){capacities, cut->excess, cut->side, cut->flow, .stride = 1});
-    if (network->edges) scan_list(cut, capacities, &cut->finisher);
-    for (int64_t first = 0; !network->edges && first < network->n; first += 16 * PM_BLOCK) {
-        PM_KERNEL(run, pm_scan)(cut, capacities, first, PM_MIN(first + 16 * PM_BLOCK, network->n),
-                                &cut->finisher);
-        if (first) PM_TRY(pm_poll(run));
-    }
-    status = pm_finisher_run(&cut->finisher, budget, outcome, run);
-done:
-    return status;
-}
-
-int pm_cut_attempt(pm_cut *cut, const pm_cut_problem *problem, int sweeps, double patience,
-                   int64_t *violations, pm_outcome *outcome, pm_run *run)
-{
-    const pm_network *network = cut->network;
-    double cost = (sweeps + 4) * (double)network->n_flows * (network->edges ? LIST_COST : 1);
-    int64_t budget = (int64_t)(patience * cost) / PM_SWEEPS_PER_STEP + LEAST_BUDGET,
-            before = violations ? *violations : 0;
-    if (sweeps == 0 || sweeps >= PM_MOST_SWEEPS) budget = INT64_MAX;
-    int status = PM_OK;
-    outcome->energy = INFINITY;
-    if (sweeps) PM_TRY(pm_cut_diffuse(cut, problem->capacities, sweeps, violations, run));
-    /* Violations that more sweeps did not thin out are rounding noise, which the finish clears quickly. */
-    bool hopeless = violations && *violations > budget / PM_STEPS_PER_VIOLATION &&
-                    (!before || *violations < before || sweeps < 64);
-    if (!hopeless) PM_TRY(finish(cut, problem, budget, outcome, run));
-done:
-    return status;
-}
-
-int pm_cut_solve(pm_cut *cut, const pm_cut_problem *given, pm_outcome *outcome, pm_run *run)
-{
-    pm_cut_problem problem = *given;
-    int64_t violations = 0;
-    int status;
-    PM_TRY(pm_cut_load(cut, &problem, run));
-    problem.start = NULL;
-    /* Sweeps of a list are dear, and seldom save what a finish that was given up has cost. */
-    double patience = problem.sweeps_known ? 8 : cut->network->edges ? 4 : 0.7;
-    for (int sweeps = cut->network->n_flows ? problem.sweeps : 0;; sweeps *= 4) {
-        PM_TRY(pm_cut_attempt(cut, &problem, sweeps, patience, problem.sweeps_known ? NULL : &violations,
-                              outcome, run));
-        if (outcome->energy < INFINITY) break;
-        /* The excess has overwritten the noise. */
-        if (problem.noise) PM_TRY(pm_cut_load(cut, &problem, run));
-    }
+    *outcome = (pm_outcome){pm_sum_value(energy), pm_sum_value(energy) - slack};
 done:
     return status;
 }
@@ -220,7 +158,7 @@ int pm_cut_solve_cold(pm_cut *cut, pm_capacities *capacities, const double *cost
                       double *magnitude, pm_run *run)
 {
     const pm_network *network = cut->network;
-    pm_cut_problem problem = {.capacities = capacities, .costs = costs, .sweeps = network->edges ? 16 : 24};
+    pm_cut_problem problem = {.capacities = capacities, .costs = costs, .sweeps = network->edges ? 16 : 16};
     int status;
     double size, cheapest = PM_KERNEL(run, pm_sum_cheapest)(costs, network->n, &size);
     PM_TRY(pm_capacities_round(capacities, network, pm_choose_unit(network, capacities, costs, 0), run));

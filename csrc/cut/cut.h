@@ -10,39 +10,58 @@
 #include "cut/finish.h"
 #include "draws/noise.h"
 
+/* The tiles of a network of bands that the next round sweeps. Edges that leave them keep their flow. */
+typedef struct {
+    int32_t count;    /* of these tiles; the rest is unused when they are all */
+    int32_t *firsts;  /* their first nodes, in order */
+    int32_t *before;  /* for each tile, and one past the last: how many of them come before it */
+    uint32_t *near;   /* by tile: the nodes that drew it in, so 0 outside */
+    uint32_t *spread; /* by tile: the nodes with an edge from those tiles */
+    int16_t *open;    /* n: INT16_MAX in those tiles during a round, and else 0 */
+} pm_focus;
+
 /* One thread's workspace for any number of problems on one network. */
 typedef struct {
     const pm_network *network;
-    int16_t *flow;    /* n_flows: where the next cut starts, and where the last one ended */
-    int16_t *side;    /* n: after a cut, -1 where the label is 1 and 0 elsewhere; scratch during one */
-    int16_t *slope;   /* n: the rounded slopes */
-    double *excess;   /* n; holds a draw's noise, as two floats a node, until it is needed */
-    uint32_t *inflow; /* n, on an edge list */
+    int16_t *flow;      /* n_flows: where the next cut starts, and where the last one ended */
+    int16_t *side;      /* n: -1 where the label is 1 and 0 elsewhere; pressures during a round */
+    int16_t *slope;     /* n: the rounded slopes */
+    uint32_t *violated; /* by tile: a node of each violation that the last round left */
+    uint32_t *doubted;  /* by tile: the nodes whose side rounding may have changed */
+    float *gaps;        /* n: a draw's noise, for a caller that has any to allocate */
+    uint32_t *inflow;   /* n, on an edge list */
     double *block_sums;
+    pm_focus focus;
     pm_finisher finisher;
 } pm_cut;
 
 /* `arena` must stay where it is, since the finish grows in it. */
 int pm_cut_init(pm_cut *cut, const pm_network *network, pm_arena *arena);
 
+/* What is worked out once for all draws of some costs. */
+typedef struct {
+    float *slopes;
+    /* For each tile, the sum of either label's costs; +inf where taking some out again would lose digits. */
+    double *tile_costs;
+} pm_cut_summary;
+
+int pm_cut_summarise(pm_cut_summary *summary, const double *costs, int32_t n, pm_arena *arena);
+
 typedef struct {
     const pm_capacities *capacities;
-    const double *costs; /* n x 2, finite or +inf */
-    /* Optional: the noise of this draw of a binary model is taken off the costs. */
-    const pm_noise *noise;
-    const pm_model *model;
-    int64_t draw;
-    const int16_t *slope; /* with noise: what pm_cut_load made of the costs alone */
-    const int16_t *start; /* optional: copied to cut->flow first */
+    const double *costs;  /* n x 2, finite or +inf */
+    const int16_t *start; /* optional: copied to cut->flow first; within the limits, as that must be */
     int sweeps;           /* of the first round of diffusion; more rounds follow while they pay; 0 for none */
-    bool sweeps_known;    /* they sufficed on like problems, so the finish gets more time */
+    /* Optional, together and on bands: this noise is taken off the costs. */
+    const pm_binary_noise *noise;
+    const pm_cut_summary *summary;
+    double *shared_noise; /* optional: increased by the part of the noise that the outcome leaves out */
 } pm_cut_problem;
 
 enum { PM_MOST_SWEEPS = 4096 };
 
-/* Leaves the labels in cut->side: of all optimal ones, those with the fewest 1s, up to rounding.
- * The outcome's bound is that of the final flow, and its energy adds the slack that the labels leave.
- * Both carry rounding errors of about 2^-52 times the flows. */
+/* Leaves the labels in cut->side: of all optimal ones, those with the fewest 1s, up to rounding errors of
+ * about 2^-52 times the flows. The outcome, if one is wanted, has their energy and the final flow's bound. */
 int pm_cut_solve(pm_cut *cut, const pm_cut_problem *problem, pm_outcome *outcome, pm_run *run);
 
 /* The same from no flow, choosing the unit, and right to float64 rounding of the costs that the
@@ -50,15 +69,16 @@ int pm_cut_solve(pm_cut *cut, const pm_cut_problem *problem, pm_outcome *outcome
 int pm_cut_solve_cold(pm_cut *cut, pm_capacities *capacities, const double *costs, pm_outcome *outcome,
                       double *magnitude, pm_run *run);
 
-/* The steps of pm_cut_solve. Loading sets the slopes and the starting flow. */
-int pm_cut_load(pm_cut *cut, const pm_cut_problem *problem, pm_run *run);
-/* One round of at least one sweep. Unless `violations` is NULL, it then guesses the sides and counts them. */
-int pm_cut_diffuse(pm_cut *cut, const pm_capacities *capacities, int sweeps, int64_t *violations,
-                   pm_run *run);
-/* One round and the finish, which gives up, leaving an energy of +inf, once it has cost `patience` times
- * what the round did. `violations` holds the last round's count, or 0, and gets this one's.
- * It may be NULL. */
-int pm_cut_attempt(pm_cut *cut, const pm_cut_problem *problem, int sweeps, double patience,
-                   int64_t *violations, pm_outcome *outcome, pm_run *run);
+/* A round over the whole network, after which the sides are guessed and the violations counted.
+ * It starts from cut->flow and cut->slope, unless there is a problem to load them from. */
+int pm_cut_diffuse(pm_cut *cut, const pm_capacities *capacities, const pm_cut_problem *problem, int sweeps,
+                   int64_t *violations, pm_run *run);
+
+/* Picks the part within `radius` edges of the last round's violations, and gives its number of edges. */
+int64_t pm_cut_focus(pm_cut *cut, int radius, pm_run *run);
+
+/* Another round, over that part. */
+int pm_cut_diffuse_again(pm_cut *cut, const pm_capacities *capacities, int sweeps, int64_t *violations,
+                         pm_run *run);
 
 #endif

@@ -57,6 +57,26 @@ static void *grown(pm_finisher *self, void *items, int32_t used, int64_t needed,
     return memcpy(larger, items, (size_t)used * size);
 }
 
+PM_INLINE double flow_of(const pm_residual *residual, pm_arc_view edge)
+{
+    return pm_real_flow(residual->flow[edge.flow * residual->stride], residual->capacities->unit, edge.ahead,
+                        edge.back);
+}
+
+static double excess_of(const pm_finisher *self, int32_t id)
+{
+    const pm_residual *residual = &self->residual;
+    const double *costs = residual->costs + 2 * (int64_t)id;
+    /* Where both labels are forbidden, the energy will show it. */
+    if (costs[1] == INFINITY) return INFINITY;
+    double inflow = residual->gaps ? -residual->gaps[id * residual->stride] : 0;
+    for (int32_t rank = 0, degree = pm_degree(self->network, id); rank < degree; rank++) {
+        pm_arc_view edge = pm_arc_at(self->network, residual->capacities, id, rank);
+        if (edge.neighbour >= 0) inflow += (1 - 2 * edge.outgoing) * flow_of(residual, edge);
+    }
+    return (costs[1] - costs[0]) + inflow;
+}
+
 /* A node's record, made on first use; 0 if memory has run out. May move `nodes` and `arcs`. */
 PM_INLINE int32_t record(pm_finisher *self, int32_t id)
 {
@@ -70,8 +90,8 @@ PM_INLINE int32_t record(pm_finisher *self, int32_t id)
         self->arcs = grown(self, self->arcs, self->n_arcs, end_arc, 2 * network->n_flows, &self->arc_room,
                            sizeof(arc));
     if (self->status != PM_OK) return 0;
-    if (self->residual.describe) self->residual.describe(self->residual.context, id);
-    double excess = self->residual.excess[id * self->residual.stride];
+    const pm_residual *residual = &self->residual;
+    double excess = residual->describe ? residual->describe(residual->context, id) : excess_of(self, id);
     self->nodes[self->n_nodes] = (node){.excess = excess,
                                         .parent_arc = ROOT,
                                         .depth = 1,
@@ -94,8 +114,7 @@ static void open_node(pm_finisher *self, int32_t v)
         if (!w) {
             self->arcs[first + rank] = (arc){0, 0, first + rank};
         } else if (!self->nodes[w].open) {
-            double flow = pm_real_flow(residual->flow[edge.flow * residual->stride],
-                                       residual->capacities->unit, edge.ahead, edge.back);
+            double flow = flow_of(residual, edge);
             double along = edge.ahead - flow, against = edge.back + flow;
             int32_t sister = self->nodes[w].first_arc + edge.rank;
             self->arcs[first + rank] = (arc){edge.outgoing ? along : against, w, sister};
@@ -117,6 +136,29 @@ void pm_finisher_seed(pm_finisher *self, int32_t id)
 {
     int32_t v = record(self, id);
     if (v) activate(self, v);
+}
+
+void pm_finisher_examine(pm_finisher *self, int32_t id)
+{
+    const pm_residual *residual = &self->residual;
+    const pm_capacities *capacities = residual->capacities;
+    int16_t side = residual->side[id * residual->stride];
+    for (int32_t rank = 0, degree = pm_degree(self->network, id); rank < degree; rank++) {
+        pm_arc_view edge = pm_arc_at(self->network, capacities, id, rank);
+        if (edge.neighbour < 0 || residual->side[edge.neighbour * residual->stride] == side) continue;
+        int flow = residual->flow[edge.flow * residual->stride];
+        if (edge.outgoing == (side == 0) ? pm_is_saturated(flow, capacities->ahead[edge.flow])
+                                         : pm_is_saturated(-flow, capacities->back[edge.flow]))
+            continue;
+        pm_finisher_seed(self, side ? id : edge.neighbour);
+        if (side) return;
+    }
+}
+
+bool pm_finisher_corrects(pm_finisher *self, int32_t id)
+{
+    int16_t *side = &self->residual.side[id * self->residual.stride], guess = *side;
+    return (*side = excess_of(self, id) < 0 ? -1 : 0) != guess;
 }
 
 PM_INLINE void make_orphan(pm_finisher *self, int32_t v)
@@ -253,7 +295,7 @@ static void gather(pm_finisher *self, int32_t root, double wanted, int64_t lengt
 }
 
 /* Sends what it can through an arc from the source tree to the sink tree, and mends the trees. */
-static double augment(pm_finisher *self, int32_t bridge)
+static void augment(pm_finisher *self, int32_t bridge)
 {
     int32_t tail = self->arcs[self->arcs[bridge].sister].head, head = self->arcs[bridge].head;
     double amount;
@@ -270,7 +312,7 @@ static double augment(pm_finisher *self, int32_t bridge)
     }
     if (amount == INFINITY) {
         self->status = PM_INFEASIBLE;
-        return 0;
+        return;
     }
     saturates(self->arcs, bridge, amount);
     push_to_root(self, tail, SOURCE, amount);
@@ -284,7 +326,6 @@ static double augment(pm_finisher *self, int32_t bridge)
         else
             adopt(self, v, SINK);
     }
-    return amount;
 }
 
 /* Grows v's tree along its arcs from *next on, up to an arc between the trees; -1 if there is none. */
@@ -327,11 +368,10 @@ static double write_sides(pm_finisher *self)
     return slack;
 }
 
-int pm_finisher_run(pm_finisher *self, int64_t budget, pm_outcome *outcome, pm_run *run)
+int pm_finisher_run(pm_finisher *self, int64_t budget, double *slack, pm_run *run)
 {
-    pm_sum bound = {outcome->bound, 0};
     int64_t next_poll = POLL_STEPS;
-    outcome->energy = INFINITY;
+    *slack = INFINITY;
     for (int32_t v; (v = self->first_active) != 0;) {
         self->first_active = self->nodes[v].next_active == v ? 0 : self->nodes[v].next_active;
         self->nodes[v].next_active = 0;
@@ -345,12 +385,10 @@ int pm_finisher_run(pm_finisher *self, int64_t budget, pm_outcome *outcome, pm_r
             int32_t bridge =
                 self->nodes[v].tree == SOURCE ? grow(self, v, SOURCE, &next) : grow(self, v, SINK, &next);
             if (bridge < 0) break;
-            pm_sum_add(&bound, augment(self, bridge));
+            augment(self, bridge);
         }
     }
-    outcome->bound = pm_sum_value(bound);
-
-    outcome->energy = outcome->bound + write_sides(self);
+    *slack = write_sides(self);
     return self->status;
 }
 

@@ -7,15 +7,17 @@
 #include "base/plan.h"
 #include "cut/network.h"
 
-/* Node i's excess and side, and flow k, are at i * stride and k * stride. */
+/* Node i's gap and side, and flow k, are at i * stride and k * stride. */
 typedef struct {
     const pm_capacities *capacities;
-    const double *excess;
+    const double *costs; /* n x 2 */
+    const float *gaps;   /* optional: taken off label 1's costs */
     int16_t *side;
     int16_t *flow;
     int64_t stride;
-    /* Optional: called before a node is first read, to fill in its excess and its arcs' capacities. */
-    void (*describe)(void *context, int32_t node);
+    /* Optional, in place of the costs: gives a node's excess and fills in its arcs' capacities, when the
+     * search first meets it. */
+    double (*describe)(void *context, int32_t node);
     void *context;
 } pm_residual;
 
@@ -33,17 +35,21 @@ typedef struct {
     int64_t work; /* steps taken since pm_finisher_begin */
 } pm_finisher;
 
-/* A step of the finish costs as much as this many sweeps of one edge, and a violation takes at least
- * this many steps. All choices between the two are made from such counts, never from the clock. */
-enum { PM_SWEEPS_PER_STEP = 48, PM_STEPS_PER_VIOLATION = 40 };
+/* A step of the finish costs as much as this many sweeps of one edge. All choices between the two are made
+ * from such counts, never from the clock. */
+enum { PM_SWEEPS_PER_STEP = 48 };
 
 void pm_finisher_init(pm_finisher *finisher, const pm_network *network, pm_arena *arena);
 void pm_finisher_begin(pm_finisher *finisher, pm_residual residual);
 /* Names a node of negative excess that an unsaturated arc enters from a node without. */
 void pm_finisher_seed(pm_finisher *finisher, int32_t node);
-/* Corrects the sides and raises outcome->bound by the flow found; the energy is that plus the slack
- * of the labels. With more than `budget` steps it gives up, and the energy is +inf. */
-int pm_finisher_run(pm_finisher *finisher, int64_t budget, pm_outcome *outcome, pm_run *run);
+/* Seeds the violations at a node's arcs. */
+void pm_finisher_examine(pm_finisher *finisher, int32_t node);
+/* Sets a node's side by its float64 excess, and tells whether that changed it. */
+bool pm_finisher_corrects(pm_finisher *finisher, int32_t node);
+/* Corrects the sides. `slack` gets what they cost above the final flow's bound, or +inf if it gives up
+ * after `budget` steps. */
+int pm_finisher_run(pm_finisher *finisher, int64_t budget, double *slack, pm_run *run);
 /* Rounds the flows found back into the 16-bit ones. */
 void pm_finisher_keep_flows(pm_finisher *finisher);
 

@@ -1,37 +1,43 @@
-/* The vector kernels behind cut.h. Ranges start at a multiple of PM_PLANE_ALIGN. */
+/* The vector kernels behind cut.h. Ranges start at a multiple of PM_TILE. */
 #ifndef PM_CUT_KERNELS_H
 #define PM_CUT_KERNELS_H
 
 #include "cut/cut.h"
 
+PM_INLINE int64_t pm_tile_count(const pm_network *network) { return pm_ceil_div(network->n, PM_TILE); }
+PM_INLINE bool pm_can_focus(const pm_network *network) { return !network->edges && network->n > 2048; }
+PM_INLINE bool pm_is_focused(const pm_cut *cut) { return cut->focus.count < pm_tile_count(cut->network); }
+
 PM_DECLARE_KERNEL(void, pm_round_limits,
                   (const double *capacities, double unit, int64_t count, int16_t *limits));
 
+/* Sets the slopes of up to PM_NOISE_RUN nodes from a multiple of that. */
 PM_DECLARE_KERNEL(void, pm_load_slopes,
                   (pm_cut * cut, const pm_cut_problem *problem, int64_t first, int64_t end));
 
-/* One sweep of a range. A sweep needs the one before it to be `reach` ahead. */
+/* One sweep of the focus within a range, with `done` of the round's `sweeps` before it. A sweep needs the
+ * one before it to be `reach` ahead. */
 PM_DECLARE_KERNEL(void, pm_sweep,
-                  (pm_cut * cut, const pm_capacities *capacities, int sweeps_left, int64_t first,
+                  (pm_cut * cut, const pm_capacities *capacities, int done, int sweeps, int64_t first,
                    int64_t end));
 
-/* A round of sweeps on an edge list. It leaves the sides of the 16-bit excess. */
+/* Follows the last sweep as another would. Sets `side`, `doubted` and `violated`, and counts violations. */
+PM_DECLARE_KERNEL(int64_t, pm_judge,
+                  (pm_cut * cut, const pm_capacities *capacities, int64_t first, int64_t end));
+
+/* Both, for a whole round on an edge list. */
 PM_DECLARE_KERNEL(int, pm_sweep_list,
-                  (pm_cut * cut, const pm_capacities *capacities, int sweeps, pm_run *run));
+                  (pm_cut * cut, const pm_capacities *capacities, int sweeps, int64_t *violations,
+                   pm_run *run));
+
+/* Fills in the focus around the violations. */
+PM_DECLARE_KERNEL(void, pm_find_focus, (pm_cut * cut, int radius));
+
+/* What the sides cost at a range's nodes and at the edges that end there, but for the shared noise. */
+PM_DECLARE_KERNEL(double, pm_cut_energy,
+                  (const pm_cut *cut, const pm_cut_problem *problem, int64_t first, int64_t end));
 
 /* The sum of each node's lower cost, and of their sizes. */
 PM_DECLARE_KERNEL(double, pm_sum_cheapest, (const double *costs, int64_t n, double *size));
-
-/* Sets `side` from the 16-bit excess. */
-PM_DECLARE_KERNEL(void, pm_guess_sides, (pm_cut * cut, int64_t first, int64_t end));
-
-/* Sets `excess` and `side` in float64, and gives the range's part of the bound. */
-PM_DECLARE_KERNEL(double, pm_certify,
-                  (pm_cut * cut, const pm_cut_problem *problem, int64_t first, int64_t end));
-
-/* Counts the violations that end in a range, and hands them to the finisher if there is one. */
-PM_DECLARE_KERNEL(int64_t, pm_scan,
-                  (const pm_cut *cut, const pm_capacities *capacities, int64_t first, int64_t end,
-                   pm_finisher *finisher));
 
 #endif

@@ -47,11 +47,41 @@ static void take_excess(const int16_t *slope, uint32_t *restrict inflow, int64_t
     }
 }
 
-int PM_ISA(pm_sweep_list)(pm_cut *cut, const pm_capacities *capacities, int sweeps, pm_run *run)
+/* Sets the sides from the inflow, as doubts_of would. */
+static void guess_sides(pm_cut *cut)
+{
+    const pm_network *network = cut->network;
+    memset(cut->doubted, 0, (size_t)pm_tile_count(network) * sizeof *cut->doubted);
+    for (int32_t i = 0; i < network->n; i++) {
+        int32_t slope = cut->slope[i], sum = (int32_t)(cut->inflow[i] + (uint32_t)slope),
+                degree = pm_degree(network, i);
+        bool sure = (degree < PM_FLOW_LIMIT) & (((sum > degree) & (slope > -PM_FLOW_LIMIT)) |
+                                                ((sum < -degree) & (slope < PM_FLOW_LIMIT)));
+        cut->side[i] = sum < 0 ? -1 : 0, cut->doubted[i / PM_TILE] |= (uint32_t)!sure << i % PM_TILE;
+    }
+}
+
+static int64_t find_violations(pm_cut *cut, const pm_capacities *capacities)
+{
+    const pm_network *network = cut->network;
+    int64_t count = 0;
+    memset(cut->violated, 0, (size_t)pm_tile_count(network) * sizeof *cut->violated);
+    for (int64_t e = 0; e < network->n_flows; e++) {
+        uint32_t from = (uint32_t)network->edges[2 * e], to = (uint32_t)network->edges[2 * e + 1];
+        uint32_t found = violations_of(cut->side[from] & 1, cut->side[to] & 1,
+                                       pm_is_saturated(cut->flow[e], capacities->ahead[e]),
+                                       pm_is_saturated(-cut->flow[e], capacities->back[e]));
+        count += found, cut->violated[to / PM_TILE] |= found << to % PM_TILE;
+    }
+    return count;
+}
+
+int PM_ISA(pm_sweep_list)(pm_cut *cut, const pm_capacities *capacities, int sweeps, int64_t *violations,
+                          pm_run *run)
 {
     const pm_network *network = cut->network;
     int16_t *pressure = cut->side, *flow = cut->flow, excess[CHUNK], drop[CHUNK] = {0};
-    int64_t n = pm_round_up(network->n, PM_PLANE_ALIGN), n_edges = network->n_flows, unpolled = 0;
+    int64_t n = pm_round_up(network->n, PM_TILE), n_edges = network->n_flows, unpolled = 0;
     memset(pressure, 0, (size_t)n * sizeof *pressure);
     memset(cut->inflow, 0, (size_t)n * sizeof *cut->inflow);
     scatter(network->edges, flow, n_edges, cut->inflow);
@@ -81,7 +111,7 @@ int PM_ISA(pm_sweep_list)(pm_cut *cut, const pm_capacities *capacities, int swee
         if ((unpolled += n_edges + n) > POLL_EDGES && (unpolled = 0, pm_poll(run) != PM_OK))
             return PM_STOPPED;
     }
-    take_excess(cut->slope, cut->inflow, n, pressure);
-    for (int64_t i = 0; i < n; i++) pressure[i] = pressure[i] < 0 ? -1 : 0;
+    guess_sides(cut);
+    *violations = find_violations(cut, capacities);
     return PM_OK;
 }

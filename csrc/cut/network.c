@@ -10,10 +10,11 @@ int pm_network_of_steps(pm_network *network, int32_t n, int32_t n_steps, const i
         int64_t step = PM_MAX(steps[d], -steps[d]);
         if (step == 0 || step >= n) continue;
         network->bands[network->n_bands++] = (pm_band){step, d * n - PM_MAX(steps[d], 0), steps[d] < 0};
-        network->reach = PM_MAX(network->reach, pm_round_up(step, PM_PLANE_ALIGN));
+        network->reach = PM_MAX(network->reach, pm_round_up(step, PM_TILE));
     }
     /* The last term keeps planes from sharing cache sets when n is a power of two. */
-    network->plane = pm_round_up(n, PM_PLANE_ALIGN) + network->reach + (n > 2048) * 5 * PM_PLANE_ALIGN;
+    network->plane = pm_round_up(n, PM_TILE) + network->reach + (n > 2048) * 5 * PM_TILE;
+    network->band_gain = gain_of_degrees(4 * PM_MAX(network->n_bands, 1));
     network->n_flows = network->n_bands * network->plane;
     return PM_OK;
 }
@@ -105,8 +106,8 @@ double pm_choose_unit(const pm_network *network, const pm_capacities *capacities
     }
     /* A node's excess matters only up to its total capacity, but slopes must not round to nothing. */
     double range = totals.count ? quantile(&totals, 0.9) : 1;
-    if (slopes.count) range = PM_MIN(range, 128 * quantile(&slopes, 0.5));
-    return range / 65536;
+    if (slopes.count) range = PM_MIN(range, 512 * quantile(&slopes, 0.5));
+    return range / 65536 * 1;
 }
 
 typedef struct {

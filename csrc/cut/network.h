@@ -7,8 +7,8 @@
 
 #include "base/model.h"
 
-/* 16-bit planes are padded to this many items, the widest vector. */
-enum { PM_PLANE_ALIGN = 32 };
+/* Nodes go in tiles of this many: the widest vector of 16-bit values, and the bits of a word. */
+enum { PM_TILE = 32 };
 
 /* The edges (i - step, i) for all i from step on. Any grid is a few of these on one flat array,
  * since the edges that wrap around have no capacity. */
@@ -33,6 +33,7 @@ typedef struct {
     int32_t n_bands;
     pm_band *bands;
     int64_t reach, plane;
+    int16_t band_gain;
 
     const int32_t *edges; /* NULL with bands */
     int64_t *arc_start;
@@ -75,6 +76,12 @@ PM_INLINE double pm_real_flow(int16_t flow, double unit, double ahead, double ba
     real = PM_MIN(real, ahead);
     return PM_MAX(real, -back);
 }
+
+/* A limit of PM_FLOW_LIMIT may stand for a larger capacity, so it never saturates. */
+PM_INLINE bool pm_is_saturated(int flow, int limit) { return PM_MIN(flow, PM_FLOW_LIMIT - 1) >= limit; }
+
+/* What label 1 costs more than label 0, to be rounded further. */
+PM_INLINE float pm_slope(const double *costs, int64_t i) { return (float)(costs[2 * i + 1] - costs[2 * i]); }
 
 /* A band's true capacities along it and against it, to be indexed by band->slot + i. */
 PM_INLINE const double *pm_band_capacity(const pm_capacities *capacities, const pm_band *band, bool along)

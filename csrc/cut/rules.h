@@ -7,11 +7,16 @@
 #ifndef PM_RULES_H
 #define PM_RULES_H
 
+#include "base/bits.h"
 #include "cut/kernels.h"
 #include "cut/vector.h"
 
-/* Fractions are in units of 2^-15. */
-PM_INLINE int16_t retention(int sweeps_left) { return (int16_t)(32767 - 5 * 32767 / (2 * sweeps_left + 4)); }
+/* Fractions are in units of 2^-15. The last sweeps damp harder, to quench the short waves. */
+PM_INLINE int16_t retention(int sweeps_left)
+{
+    int tenths = sweeps_left > 16 ? 16 : 25;
+    return (int16_t)(32767 - tenths * 32767 / (10 * sweeps_left + 20));
+}
 
 /* The wave is stable while gain * (sum of the ends' degrees) is under 2 (1 + retention). */
 PM_INLINE int16_t gain_of_degrees(int64_t degrees)
@@ -31,14 +36,6 @@ PM_INLINE vector next_flow(vector flow, vector from, vector to, vector gain, vec
     return v_max(v_min(pushed, highest), lowest);
 }
 
-/* Sides are 0 or -1. A limit of PM_FLOW_LIMIT may stand for a larger capacity, so it never saturates. */
-PM_INLINE int16_t violation(int16_t from, int16_t to, int16_t flow, int16_t ahead, int16_t back)
-{
-    int16_t open_ahead = -(int16_t)((flow < ahead) | (ahead == PM_FLOW_LIMIT));
-    int16_t open_back = -(int16_t)(((int16_t)-flow < back) | (back == PM_FLOW_LIMIT));
-    return (int16_t)((~from & to & open_ahead) | (from & ~to & open_back));
-}
-
 PM_INLINE int16_t rounded(float scaled)
 {
     scaled = PM_MIN(scaled, 32767.0f);
@@ -46,26 +43,55 @@ PM_INLINE int16_t rounded(float scaled)
     return (int16_t)pm_float_bits(scaled + 0x1.8p23f);
 }
 
-/* The scaled noise must be under 2^22. */
-PM_INLINE int16_t noisy_slope(int16_t slope, const float noise[2], float scale)
+/* A 16-bit excess, with the extremes that its partial sums reached. */
+typedef struct {
+    vector sum, least, most;
+} tally;
+
+PM_INLINE tally tally_of(vector slope) { return (tally){slope, slope, slope}; }
+
+PM_INLINE void tally_to(tally *excess, vector sum)
 {
-    int32_t sum = slope + ((int32_t)pm_float_bits((noise[0] - noise[1]) * scale + 0x1.8p23f) - 0x4b400000);
-    sum = PM_MIN(sum, 32767);
-    return (int16_t)PM_MAX(sum, -32767);
+    *excess = (tally){sum, v_min(excess->least, sum), v_max(excess->most, sum)};
 }
 
-/* A node's part of the bound. Sets its excess. */
-PM_INLINE double settle(double cost0, double cost1, double inflow, double *excess)
+PM_INLINE void tally_in(tally *excess, vector flow) { tally_to(excess, v_add_saturating(excess->sum, flow)); }
+PM_INLINE void tally_out(tally *excess, vector flow)
 {
-    cost1 += inflow;
-    *excess = cost1 - cost0;
-    return PM_MIN(cost0, cost1);
+    tally_to(excess, v_sub_saturating(excess->sum, flow));
 }
 
-/* The sign bit is the side, since a difference of equal numbers is +0. */
-PM_INLINE void set_sides(const double *restrict excess, int64_t count, int16_t *restrict side)
+PM_INLINE vector side_of(tally excess) { return v_max(v_min(excess.sum, v_all(0)), v_all(-1)); }
+
+/* A rounded slope and each flow are less than one unit from the true ones. So the true excess has the sum's
+ * sign if that is over `degree` from 0, and no clipping has moved it that way. Gives the other lanes. */
+PM_INLINE uint32_t doubts_of(tally excess, int64_t degree)
 {
-    for (int64_t t = 0; t < count; t++) side[t] = (int16_t)((int32_t)(pm_double_bits(excess[t]) >> 32) >> 31);
+    vector margin = v_all((int16_t)PM_MIN(degree + 1, PM_FLOW_LIMIT)), unclipped = v_all(PM_FLOW_LIMIT - 1);
+    vector positive = v_min(v_sub_saturating(excess.sum, margin), v_add_saturating(excess.least, unclipped));
+    vector negative = v_min(v_sub_saturating(v_sub(v_all(0), margin), excess.sum),
+                            v_sub_saturating(unclipped, excess.most));
+    return degree < PM_FLOW_LIMIT ? v_signs(v_max(positive, negative)) : pm_low_bits(WIDTH);
+}
+
+/* The lanes in which pm_is_saturated holds. */
+PM_INLINE uint32_t saturated(vector flow, vector limit)
+{
+    vector below = v_sub_saturating(v_min(flow, v_all(PM_FLOW_LIMIT - 1)), limit);
+    return v_signs(below) ^ pm_low_bits(WIDTH);
+}
+
+/* Of some edges, by the sides of their ends and the directions that are saturated. */
+PM_INLINE uint32_t violations_of(uint32_t from, uint32_t to, uint32_t full_ahead, uint32_t full_back)
+{
+    return (~from & to & ~full_ahead) | (from & ~to & ~full_back);
+}
+
+PM_INLINE uint32_t tile_signs(const int16_t *values)
+{
+    uint32_t signs = 0;
+    for (int t = 0; t < PM_TILE; t += WIDTH) signs |= v_signs(v_load(values + t)) << t;
+    return signs;
 }
 
 #endif

@@ -23,6 +23,7 @@ typedef struct {
         return left;                                                                                         \
     }
 LANEWISE(v_sub, a - b)
+LANEWISE(v_times, a *b)
 LANEWISE(v_add_saturating, PM_CLIP(a + b, INT16_MIN, INT16_MAX))
 LANEWISE(v_sub_saturating, PM_CLIP(a - b, INT16_MIN, INT16_MAX))
 LANEWISE(v_min, PM_MIN(a, b))
@@ -41,6 +42,13 @@ PM_INLINE vector v_all(int16_t value)
     for (int l = 0; l < WIDTH; l++) all.lane[l] = value;
     return all;
 }
+/* Bit l is set if lane l is negative. */
+PM_INLINE uint32_t v_signs(vector values)
+{
+    uint32_t signs = 0;
+    for (int l = 0; l < WIDTH; l++) signs |= (uint32_t)(values.lane[l] < 0) << l;
+    return signs;
+}
 
 #define v_pairs(twice) v_all((int16_t)(twice))
 
@@ -53,11 +61,17 @@ typedef int16x8_t vector;
 #define v_all vdupq_n_s16
 #define v_pairs(twice) vreinterpretq_s16_u32(vdupq_n_u32(twice))
 #define v_sub vsubq_s16
+#define v_times vmulq_s16
 #define v_add_saturating vqaddq_s16
 #define v_sub_saturating vqsubq_s16
 #define v_min vminq_s16
 #define v_max vmaxq_s16
 #define v_scale vqrdmulhq_s16
+PM_INLINE uint32_t v_signs(vector values)
+{
+    static const uint16_t bits[WIDTH] = {1, 2, 4, 8, 16, 32, 64, 128};
+    return vaddvq_u16(vandq_u16(vcltzq_s16(values), vld1q_u16(bits)));
+}
 
 #else
 #include <immintrin.h>
@@ -80,10 +94,20 @@ enum { WIDTH = sizeof(vector) / sizeof(int16_t) };
 #define v_all X86(set1_epi16)
 #define v_pairs(twice) X86(set1_epi32)((int32_t)(twice))
 #define v_sub X86(sub_epi16)
+#define v_times X86(mullo_epi16)
 #define v_add_saturating X86(adds_epi16)
 #define v_sub_saturating X86(subs_epi16)
 #define v_min X86(min_epi16)
 #define v_max X86(max_epi16)
+PM_INLINE uint32_t v_signs(vector values)
+{
+#ifdef __AVX512BW__
+    return _mm512_movepi16_mask(values);
+#else
+    /* Packing works within each 128 bits, so with AVX2 the middle two bytes hold all the signs. */
+    return (uint32_t)X86(movemask_epi8)(X86(packs_epi16)(values, values)) >> 8 & 0xffff;
+#endif
+}
 #ifdef __AVX2__
 #define v_scale X86(mulhrs_epi16)
 #else

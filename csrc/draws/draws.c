@@ -3,7 +3,6 @@
 typedef struct {
     pm_arena arena;
     void *workspace;
-    float *scratch;
     double *unary;
     int32_t *labels;
 } worker;
@@ -17,7 +16,6 @@ typedef struct {
 static int open_worker(worker *self, const pm_plan *plan)
 {
     const pm_model *model = plan->model;
-    self->scratch = PM_NEW(&self->arena, float, pm_noise_scratch(model));
     self->unary = PM_NEW(&self->arena, double, (int64_t)model->n * model->n_labels);
     self->labels = PM_NEW(&self->arena, int32_t, model->n);
     if (!self->arena.failed) self->workspace = plan->open(plan, &self->arena);
@@ -38,7 +36,7 @@ static int draw_one(void *argument, int64_t index, pm_run *run)
     int wanted = (draws->values || draws->wins || draws->labels ? PM_WANT_LABELS : 0) |
                  (draws->upper_values ? PM_WANT_BOUND : 0);
     pm_outcome outcome = {INFINITY, -INFINITY};
-    PM_KERNEL(run, pm_noise_subtract)(&draws->noise, model, draws->first + index, own->scratch, own->unary);
+    PM_KERNEL(run, pm_noise_fill)(&draws->noise, model, draws->first + index, true, own->unary);
     PM_TRY(plan->solve(plan, own->workspace, own->unary, wanted, labels, &outcome, run));
     pm_record_outcome(draws, index, outcome, 0);
     if (draws->wins) {

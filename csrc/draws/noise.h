@@ -10,20 +10,26 @@
 typedef struct {
     pm_key key;
     bool centred;
-    float scale;
+    float scale; /* at most 1 */
 } pm_noise;
 
-/* Writes count x n_labels finite values, for the variables from `first` on. */
+/* Writes n x n_labels finite values: the draw's noise, or, if `subtract`, the model's unary minus it. */
 PM_DECLARE_KERNEL(void, pm_noise_fill,
-                  (const pm_noise *noise, const pm_model *model, int64_t draw, int64_t first, int64_t count,
-                   float *values));
+                  (const pm_noise *noise, const pm_model *model, int64_t draw, bool subtract,
+                   double *values));
 
-/* Writes the model's unary minus the draw's noise. */
-PM_DECLARE_KERNEL(void, pm_noise_subtract,
-                  (const pm_noise *noise, const pm_model *model, int64_t draw, float *scratch,
-                   double *unary));
+/* The same noise of a binary model, in the form that a cut needs. */
+typedef struct {
+    pm_noise noise;
+    const double *unary; /* the model's; may be NULL if it forbids nothing */
+    int64_t draw;
+} pm_binary_noise;
 
-/* The floats that pm_noise_subtract needs as scratch. */
-PM_INLINE int64_t pm_noise_scratch(const pm_model *model) { return PM_MAX(4096, model->n_labels); }
+enum { PM_NOISE_RUN = 1024 };
+
+/* For up to PM_NOISE_RUN variables from a multiple of that, writes label 1's noise minus label 0's.
+ * Adds the sum of label 0's to `*shared` unless that is NULL. */
+PM_DECLARE_KERNEL(void, pm_noise_gaps,
+                  (const pm_binary_noise *noise, int64_t first, int64_t count, float *gaps, double *shared));
 
 #endif

@@ -1,36 +1,160 @@
 #include "draws/noise.h"
 
-enum { BLOCKS = 16, WORDS = BLOCKS * PM_RANDOM_BLOCK };
+enum { RUN = PM_NOISE_RUN, GROUP = PM_RANDOM_BLOCK };
 
-static void fill_exponentials(pm_key key, int64_t draw, int64_t first, int64_t count, float *restrict values)
+PM_INLINE uint32_t rotated(uint32_t word, int bits) { return word << bits | word >> (32 - bits); }
+
+/* xoshiro128++ (Blackman and Vigna 2021). */
+PM_INLINE uint32_t next_word(uint32_t s[4])
 {
-    uint32_t words[WORDS];
-    float whole[WORDS];
-    while (count > 0) {
-        int64_t skip = first % PM_RANDOM_BLOCK, part = PM_MIN(count, WORDS - skip);
-        int64_t n_blocks = pm_ceil_div(skip + part, PM_RANDOM_BLOCK);
-        PM_ISA(pm_random_words)(key, (uint64_t)draw, (uint64_t)first / PM_RANDOM_BLOCK, n_blocks, words);
-        for (int64_t t = 0; t < part; t++) {
-            pm_log_half half = pm_log_uniform_begin(words[skip + t]);
-            values[t] = half.ratio, whole[t] = half.whole;
+    uint32_t word = rotated(s[0] + s[3], 7) + s[0], shifted = s[1] << 9;
+    s[2] ^= s[0], s[3] ^= s[1], s[1] ^= s[2], s[0] ^= s[3], s[2] ^= shifted, s[3] = rotated(s[3], 11);
+    return word;
+}
+
+/* The start of a run of words, in whole groups. A block of the counter-based stream seeds one small
+ * generator in each lane, which costs a quarter as much as going on with the stream. */
+static void fill_words(pm_key key, int64_t draw, int64_t run, int64_t count, uint32_t *restrict words)
+{
+    uint32_t state[4][PM_LANES];
+    PM_ISA(pm_random_words)(key, (uint64_t)draw, (uint64_t)run, 1, state[0]);
+    for (int64_t at = 0; at < count; at += GROUP, words += GROUP) {
+        PM_LANE_LOOP
+        for (int l = 0; l < PM_LANES; l++) {
+            uint32_t s[4] = {state[0][l], state[1][l], state[2][l], state[3][l]};
+            words[l] = next_word(s), words[PM_LANES + l] = next_word(s);
+            words[2 * PM_LANES + l] = next_word(s), words[3 * PM_LANES + l] = next_word(s);
+            state[0][l] = s[0], state[1][l] = s[1], state[2][l] = s[2], state[3][l] = s[3];
         }
-        for (int64_t t = 0; t < part; t++) values[t] = -pm_log_end((pm_log_half){values[t], whole[t]});
-        first += part, count -= part, values += part;
     }
+}
+
+/* Binary models. Two exponentials are G u and G (1 - u), for a uniform u and an independent G ~ Gamma(2).
+ * Only u bears on the labels. G is needed for the maximum alone, where a product can stand in for a sum
+ * of logarithms. */
+
+/* 2^31 u. With the word inverted it is 2^31 (1 - u), so both tails keep their digits. */
+PM_INLINE float share_of(uint32_t word) { return (float)(int32_t)(word >> 1) + 0.5f; }
+
+PM_INLINE bool is_free(const double *unary, int64_t i)
+{
+    return (unary[2 * i] < INFINITY) & (unary[2 * i + 1] < INFINITY);
+}
+
+static void fill_gaps(const uint32_t *words, int64_t count, float scale, float *restrict gaps)
+{
+    float whole[RUN];
+    for (int64_t t = 0; t < count; t++) {
+        float above = share_of(words[t]), below = share_of(~words[t]);
+        uint32_t power = (pm_float_bits(above) - pm_float_bits(below) + 0x400000u) & 0xff800000u;
+        below = pm_bits_float(pm_float_bits(below) + power);
+        gaps[t] = (above - below) / (above + below);
+        whole[t] = (float)(int32_t)power * (float)(PM_LN2 * 0x1p-23);
+    }
+    for (int64_t t = 0; t < count; t++) gaps[t] = pm_log_end((pm_log_half){gaps[t], whole[t]}) * scale;
+}
+
+/* G u exp(Euler's constant). */
+static void fill_exponentials_of_first(const pm_binary_noise *noise, int64_t run, const uint32_t *words,
+                                       int64_t count, float *restrict weights)
+{
+    enum { HALF = GROUP / 2 };
+    uint32_t more[2 * RUN];
+    float whole[RUN];
+    fill_words(noise->noise.key, noise->draw, 2 * run + 1, 2 * count, more);
+    for (int64_t at = 0; at < count; at += HALF) {
+        PM_LANE_LOOP
+        for (int l = 0; l < HALF; l++) {
+            float product = share_of(more[2 * at + l]) * share_of(more[2 * at + HALF + l]) * 0x1p-62f;
+            pm_log_half half = pm_log_begin(PM_MIN(product, 1 - 0x1p-24f), false, 0);
+            weights[at + l] = half.ratio, whole[at + l] = half.whole;
+        }
+    }
+    for (int64_t t = 0; t < count; t++)
+        weights[t] =
+            pm_log_end((pm_log_half){weights[t], whole[t]}) * (share_of(words[t]) * -0x1.c7f45cp-31f);
+}
+
+/* Label 0's noise is minus the logarithm of its weight, times the scale. `weights` may be NULL. */
+static void fill_binary(const pm_binary_noise *noise, int64_t first, int64_t count, float *restrict gaps,
+                        float *restrict weights)
+{
+    uint32_t words[RUN];
+    fill_words(noise->noise.key, noise->draw, 2 * (first / RUN), count, words);
+    fill_gaps(words, count, noise->noise.scale, gaps);
+    if (!noise->noise.centred) {
+        if (weights) fill_exponentials_of_first(noise, first / RUN, words, count, weights);
+        return;
+    }
+    for (int64_t t = 0; weights && t < count; t++) weights[t] = share_of(words[t]) * 0x1.5bf0a8p-30f;
+    if (!noise->unary) return;
+    for (int64_t t = 0; t < count; t++) gaps[t] = is_free(noise->unary, first + t) ? gaps[t] : 0;
+    for (int64_t t = 0; weights && t < count; t++)
+        weights[t] = is_free(noise->unary, first + t) ? weights[t] : 1;
+}
+
+/* Weights lie between 2^-56 and 2^7, so 16 of them cannot leave the range of a double. */
+static double sum_of_logs(float *weights, int64_t count)
+{
+    double products[PM_LANES];
+    uint64_t exponents[PM_LANES] = {0};
+    int64_t exponent = 0;
+    for (; count % PM_LANES; count++) weights[count] = 1;
+    for (int l = 0; l < PM_LANES; l++) products[l] = 1;
+    for (int64_t at = 0; at < count; exponent -= 1023 * PM_LANES) {
+        for (int64_t end = PM_MIN(at + 16 * PM_LANES, count); at < end; at += PM_LANES)
+            for (int l = 0; l < PM_LANES; l++) products[l] *= weights[at + l];
+        PM_LANE_LOOP
+        for (int l = 0; l < PM_LANES; l++) {
+            uint64_t bits = pm_double_bits(products[l]);
+            exponents[l] += bits >> 52;
+            products[l] = pm_bits_double((bits & 0x000fffffffffffffu) | 0x3ff0000000000000u);
+        }
+    }
+    for (int width = PM_LANES / 2; width; width /= 2)
+        for (int l = 0; l < width; l++)
+            products[l] *= products[l + width], exponents[l] += exponents[l + width];
+    return pm_log(products[0]) + (double)(exponent + (int64_t)exponents[0]) * PM_LN2;
+}
+
+void PM_ISA(pm_noise_gaps)(const pm_binary_noise *noise, int64_t first, int64_t count, float *gaps,
+                           double *shared)
+{
+    float weights[RUN];
+    fill_binary(noise, first, count, gaps, shared ? weights : NULL);
+    if (shared) *shared -= noise->noise.scale * sum_of_logs(weights, count);
+}
+
+static void fill_two_labels(const pm_binary_noise *noise, int64_t first, int64_t count,
+                            double *restrict values)
+{
+    float gaps[RUN], weights[RUN];
+    double scale = noise->noise.scale;
+    fill_binary(noise, first, count, gaps, weights);
+    for (int64_t t = 0; t < count; t++) {
+        double own = 0 - scale * pm_log(weights[t]);
+        values[2 * t] = own, values[2 * t + 1] = own + gaps[t];
+    }
+}
+
+/* Any number of labels: minus the logarithm of an exponential for each. */
+
+static void fill_exponentials(pm_key key, int64_t draw, int64_t first, int64_t count, double *restrict values)
+{
+    uint32_t words[RUN];
+    float ratio[RUN], whole[RUN];
+    fill_words(key, draw, first / RUN, count, words);
+    for (int64_t t = 0; t < count; t++) {
+        pm_log_half half = pm_log_uniform_begin(words[t]);
+        ratio[t] = half.ratio, whole[t] = half.whole;
+    }
+    for (int64_t t = 0; t < count; t++) values[t] = -pm_log_end((pm_log_half){ratio[t], whole[t]});
 }
 
 /* Turns each variable's exponentials into shares of their sum, times exp(1 + 1/2 + ... + 1/(k - 1))
  * for k allowed labels, so that minus their logarithm is the centred noise. */
-static void centre(const double *unary, int32_t n_labels, int64_t count, float *restrict values)
+static void centre(const double *unary, int32_t n_labels, int64_t count, double *restrict values)
 {
-    if (n_labels == 2) {
-        for (int64_t i = 0; i < count; i++) {
-            float a = values[2 * i], b = values[2 * i + 1], share = 2.71828183f / (a + b);
-            bool both = (unary[2 * i] < INFINITY) & (unary[2 * i + 1] < INFINITY);
-            values[2 * i] = both ? a * share : 1, values[2 * i + 1] = both ? b * share : 1;
-        }
-        return;
-    }
     int32_t known = 0;
     double factor = 1;
     for (int64_t i = 0; i < count; i++, unary += n_labels, values += n_labels) {
@@ -43,37 +167,38 @@ static void centre(const double *unary, int32_t n_labels, int64_t count, float *
             for (int32_t j = 1; j < allowed; j++) harmonic += 1.0 / j;
             known = allowed, factor = pm_exp(harmonic);
         }
-        float share = (float)(factor / total);
+        double share = factor / total;
         for (int32_t k = 0; k < n_labels; k++) values[k] = allowed > 1 ? values[k] * share : 1;
     }
 }
 
-void PM_ISA(pm_noise_fill)(const pm_noise *noise, const pm_model *model, int64_t draw, int64_t first,
-                           int64_t count, float *restrict values)
+static void take_logs(const pm_noise *noise, int64_t count, double *restrict values)
 {
-    int32_t n_labels = model->n_labels;
-    fill_exponentials(noise->key, draw, first * n_labels, count * n_labels, values);
-    if (noise->centred) centre(model->unary + first * n_labels, n_labels, count, values);
-    float shift = noise->centred ? 0 : (float)PM_EULER, scale = -noise->scale;
-    for (int64_t at = 0; at < count * n_labels; at += WORDS) {
-        int64_t size = PM_MIN(count * n_labels - at, WORDS);
-        float whole[WORDS], *part = values + at;
-        for (int64_t t = 0; t < size; t++) {
-            pm_log_half half = pm_log_begin(part[t], false, 0);
-            part[t] = half.ratio, whole[t] = half.whole + shift;
-        }
-        for (int64_t t = 0; t < size; t++) part[t] = pm_log_end((pm_log_half){part[t], whole[t]}) * scale;
+    float ratio[RUN], whole[RUN], shift = noise->centred ? 0 : (float)PM_EULER, scale = -noise->scale;
+    for (int64_t t = 0; t < count; t++) {
+        pm_log_half half = pm_log_begin((float)values[t], false, 0);
+        ratio[t] = half.ratio, whole[t] = half.whole + shift;
     }
+    for (int64_t t = 0; t < count; t++) values[t] = pm_log_end((pm_log_half){ratio[t], whole[t]}) * scale;
 }
 
-void PM_ISA(pm_noise_subtract)(const pm_noise *noise, const pm_model *model, int64_t draw,
-                               float *restrict scratch, double *restrict unary)
+void PM_ISA(pm_noise_fill)(const pm_noise *noise, const pm_model *model, int64_t draw, bool subtract,
+                           double *restrict values)
 {
-    int64_t step = pm_noise_scratch(model) / model->n_labels;
-    for (int64_t first = 0; first < model->n; first += step) {
-        int64_t count = PM_MIN(step, model->n - first), at = first * model->n_labels;
-        PM_ISA(pm_noise_fill)(noise, model, draw, first, count, scratch);
-        for (int64_t t = 0; t < count * model->n_labels; t++)
-            unary[at + t] = model->unary[at + t] - scratch[t];
+    int32_t n_labels = model->n_labels;
+    int64_t size = (int64_t)model->n * n_labels, step = n_labels == 2 ? 2 * RUN : RUN;
+    for (int64_t first = 0, done = 0; first < size; first += step) {
+        int64_t end = PM_MIN(first + step, size);
+        if (n_labels == 2) {
+            fill_two_labels(&(pm_binary_noise){*noise, model->unary, draw}, first / 2, (end - first) / 2,
+                            values + first);
+        } else {
+            fill_exponentials(noise->key, draw, first, end - first, values + first);
+            end -= end % n_labels;
+            if (noise->centred) centre(model->unary + done, n_labels, (end - done) / n_labels, values + done);
+            for (int64_t at = done; at < end; at += RUN) take_logs(noise, PM_MIN(RUN, end - at), values + at);
+        }
+        for (int64_t t = done; subtract && t < end; t++) values[t] = model->unary[t] - values[t];
+        done = end;
     }
 }

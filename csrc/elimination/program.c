@@ -104,7 +104,6 @@ static int solve(const pm_plan *plan, void *memory, const double *unary, int wan
 typedef struct {
     pm_arena arena;
     pm_program_memory memory;
-    float *scratch;
     double *unaries, *wins;
     int32_t *labels;
 } worker;
@@ -123,8 +122,8 @@ static int draw_lanes(const job *self, worker *own, int64_t first, int64_t count
     int64_t n = model->n;
     double energies[LANES];
     for (int64_t l = 0; l < count; l++)
-        PM_KERNEL(run, pm_noise_subtract)(&draws->noise, model, draws->first + first + l, own->scratch,
-                                          own->unaries + l * n * model->n_labels);
+        PM_KERNEL(run, pm_noise_fill)(&draws->noise, model, draws->first + first + l, true,
+                                      own->unaries + l * n * model->n_labels);
     PM_KERNEL(run, pm_program_run)(self->program, own->memory, LANES, own->unaries, energies,
                                    draws->wins || draws->labels ? own->labels : NULL);
     for (int64_t l = 0; l < count; l++) {
@@ -144,7 +143,6 @@ static int draw_task(void *argument, int64_t index, pm_run *run)
     worker *own = self->workers + run->thread;
     if (!own->wins) {
         own->memory = new_memory(self->program->tree, LANES, &own->arena);
-        own->scratch = PM_NEW(&own->arena, float, pm_noise_scratch(model));
         own->unaries = PM_NEW(&own->arena, double, LANES * model->n * model->n_labels);
         own->labels = PM_NEW(&own->arena, int32_t, LANES * model->n);
         own->wins = PM_NEW(&own->arena, double, model->n * model->n_labels);

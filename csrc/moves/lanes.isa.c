@@ -32,20 +32,15 @@ static void sweep(const pm_network *network, pm_move_lanes lanes, int sweeps_lef
 static int64_t count_violations(const pm_network *network, const pm_move_lanes *lanes)
 {
     int64_t total = 0;
-    int16_t used[PM_TARGET_LANES];
-    for (int l = 0; l < PM_TARGET_LANES; l++) used[l] = l < lanes->count;
-    for (int64_t first = 0; first < network->n_flows; first += INT16_MAX) {
-        int16_t found[PM_TARGET_LANES] = {0};
-        for (int64_t e = first; e < PM_MIN(first + INT16_MAX, network->n_flows); e++) {
-            const int16_t *from = lanes->excess + (int64_t)network->edges[2 * e] * STRIDE;
-            const int16_t *to = lanes->excess + (int64_t)network->edges[2 * e + 1] * STRIDE;
-            const int16_t *flow = lanes->flow + e * STRIDE, *limit = lanes->limit + e * STRIDE;
-            for (int l = 0; l < PM_TARGET_LANES; l++)
-                found[l] = (int16_t)(found[l] -
-                                     violation(-(from[l] < 0), -(to[l] < 0), flow[l], limit[l], limit[l]));
+    for (int64_t e = 0; e < network->n_flows; e++)
+        for (int l = 0; l < lanes->count; l += WIDTH) {
+            const int16_t *from = lanes->excess + (int64_t)network->edges[2 * e] * STRIDE + l;
+            const int16_t *to = lanes->excess + (int64_t)network->edges[2 * e + 1] * STRIDE + l;
+            vector flow = v_load(lanes->flow + e * STRIDE + l), limit = v_load(lanes->limit + e * STRIDE + l);
+            uint32_t found = violations_of(v_signs(v_load(from)), v_signs(v_load(to)), saturated(flow, limit),
+                                           saturated(v_sub(v_all(0), flow), limit));
+            total += pm_count_bits(found & pm_low_bits(lanes->count - l));
         }
-        for (int l = 0; l < PM_TARGET_LANES; l++) total += found[l] * used[l];
-    }
     return total;
 }
 

@@ -29,8 +29,6 @@ static int search_init(pm_move_search *self, const pm_move_setup *setup, pm_aren
                              .component = PM_NEW(arena, int32_t, n)};
     int16_t *limits = PM_NEW(arena, int16_t, network->n_flows);
     self->backward = setup->lopsided ? PM_NEW(arena, double, setup->model->n_slots) : self->forward;
-    self->open = PM_NEW(arena, int16_t, network->plane);
-    if (self->open) self->open += network->reach;
     self->rounded = (pm_capacities){.unit = setup->unit, .ahead = limits, .back = limits};
     self->exact = (pm_capacities){.forward = self->forward,
                                   .backward = self->backward,
@@ -118,10 +116,12 @@ static int visit_alone(pm_move_search *self, bool rough, pm_run *run)
         PM_TRY(build_alone(self, run));
         for (int64_t before = INT64_MAX;; before = violations, sweeps *= 3) {
             int64_t swept = setup->network.n_flows;
-            if (before < INT64_MAX && setup->network.n_bands && setup->network.n >= 4096)
-                PM_TRY(PM_KERNEL(run, pm_move_diffuse_nearby)(self, sweeps, &swept, &violations, run));
-            if (swept == setup->network.n_flows)
-                PM_TRY(pm_cut_diffuse(&self->cut, &self->rounded, sweeps, &violations, run));
+            if (before == INT64_MAX) {
+                PM_TRY(pm_cut_diffuse(&self->cut, &self->rounded, NULL, sweeps, &violations, run));
+            } else {
+                swept = pm_cut_focus(&self->cut, 4 + sweeps / 10, run);
+                PM_TRY(pm_cut_diffuse_again(&self->cut, &self->rounded, sweeps, &violations, run));
+            }
             if (violations * patience <= sweeps * swept || violations >= before || sweeps >= PM_MOST_SWEEPS)
                 break;
         }

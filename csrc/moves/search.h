@@ -73,7 +73,6 @@ typedef struct {
     pm_capacities rounded, exact;
     double *forward, *backward;
     float *slopes;
-    int16_t *open; /* INT16_MAX at the nodes being diffused, when they are not all */
     pm_move_lanes lanes;
     int32_t *found, n_found; /* the nodes that the last step of a visit looked at */
     int32_t *component;
@@ -97,11 +96,6 @@ PM_DECLARE_KERNEL(void, pm_move_costs, (pm_move_search * search, int64_t first, 
 /* Sets the cut's slopes and limits for the target. They are rounded down: an excess that is not negative
  * in 16 bits is not negative in truth, unless the node is oversize. */
 PM_DECLARE_KERNEL(void, pm_move_build, (pm_move_search * search, int64_t first, int64_t end));
-
-/* pm_cut_diffuse on bands, near the nodes whose side is -1, which sets `swept` to its number of edges. It
- * does nothing if that would be most of them. */
-PM_DECLARE_KERNEL(int, pm_move_diffuse_nearby,
-                  (pm_move_search * search, int sweeps, int64_t *swept, int64_t *violations, pm_run *run));
 
 /* pm_move_build for any model, one edge at a time and with no exception: sets the lanes' slopes and limits.
  */

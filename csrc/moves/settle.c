@@ -26,11 +26,11 @@ PM_INLINE double excess_of(pm_move_search *self, int32_t i, bool keep)
     return excess;
 }
 
-static void describe(void *context, int32_t i)
+static double describe(void *context, int32_t i)
 {
     pm_move_search *self = context;
-    self->cut.excess[i] = excess_of(self, i, true);
     self->found[self->n_found++] = i;
+    return excess_of(self, i, true);
 }
 
 /* Gathers the group that holds `root`, marking it with side 1. Gives its size, negated unless moving it
@@ -129,10 +129,9 @@ int pm_move_settle(pm_move_search *self, int64_t budget, bool *settled, pm_run *
     const pm_move_setup *setup = self->setup;
     uint64_t *dormant = self->dormant + self->target * setup->n_words;
     pm_finisher *finisher = &self->cut.finisher;
-    pm_outcome outcome = {0, 0};
+    double slack = 0;
     int status = PM_OK;
     pm_finisher_begin(finisher, (pm_residual){.capacities = &self->exact,
-                                              .excess = self->cut.excess,
                                               .side = self->cut.side,
                                               .flow = self->cut.flow,
                                               .stride = 1,
@@ -150,13 +149,13 @@ int pm_move_settle(pm_move_search *self, int64_t budget, bool *settled, pm_run *
         }
         self->suspects[w] = 0;
     }
-    for (int32_t k = 0; k < self->n_found && outcome.energy < INFINITY;) {
+    for (int32_t k = 0; k < self->n_found && slack < INFINITY;) {
         for (; k < self->n_found; k++)
             if (pm_set_has(dormant, self->found[k])) wake(self, dormant, self->found[k]);
-        PM_TRY(pm_finisher_run(finisher, budget, &outcome, run));
+        PM_TRY(pm_finisher_run(finisher, budget, &slack, run));
     }
     pm_finisher_keep_flows(finisher);
-    *settled = outcome.energy < INFINITY;
+    *settled = slack < INFINITY;
     for (int32_t k = 0; k < self->n_found; k++) pm_set_add(dormant, self->found[k]);
     status = pm_move_apply(self, run);
 done:

@@ -18,7 +18,7 @@ typedef struct pm_signed_node {
 void pm_signed_flow_init(pm_signed_flow *self, const pm_signed_graph *graph, pm_arena *arena)
 {
     const pm_network *network = &graph->network;
-    int64_t n = network->n, padded = pm_round_up(n, PM_PLANE_ALIGN);
+    int64_t n = network->n, padded = pm_round_up(n, PM_TILE);
     int16_t *pressure = PM_NEW(arena, int16_t, network->reach + padded);
     *self = (pm_signed_flow){.graph = graph,
                              .flow = PM_NEW(arena, int16_t, network->n_flows),

@@ -7,7 +7,7 @@ PM_INLINE void sweep_bands(pm_signed_flow *self, int32_t n_bands, int16_t kept)
 {
     const pm_signed_graph *graph = self->graph;
     const pm_band *bands = graph->network.bands;
-    int64_t plane = graph->network.plane, n = pm_round_up(graph->network.n, PM_PLANE_ALIGN);
+    int64_t plane = graph->network.plane, n = pm_round_up(graph->network.n, PM_TILE);
     int64_t steps[2] = {bands[0].step, bands[n_bands > 1].step};
     const int16_t *slope = self->slope, *sign = graph->sign;
     const int16_t *ahead = graph->capacities.ahead, *back = graph->capacities.back;
@@ -74,7 +74,7 @@ int PM_ISA(pm_signed_diffuse)(pm_signed_flow *self, const double *costs, int swe
     int16_t *restrict slope = self->slope;
     for (int64_t i = 0, n = network->n; i < n; i++)
         slope[i] = rounded((float)(costs[2 * i + 1] - costs[2 * i]) * scale);
-    memset(self->pressure, 0, (size_t)pm_round_up(network->n, PM_PLANE_ALIGN) * sizeof *self->pressure);
+    memset(self->pressure, 0, (size_t)pm_round_up(network->n, PM_TILE) * sizeof *self->pressure);
     if (network->edges) memset(self->inflow, 0, (size_t)network->n * sizeof *self->inflow);
     for (int64_t e = 0; network->edges && e < network->n_flows; e++) {
         uint32_t *inflow = (uint32_t *)self->inflow, flow = (uint32_t)self->flow[e];

@@ -1,6 +1,3 @@
-import numpy as np
-from numpy.typing import NDArray
-
 from perturbmap._core.base import Model, Plan, Run
 from perturbmap._types import Floats, Labels
 from perturbmap.perturbation.noise import Noise
@@ -16,4 +13,4 @@ def draw(
     labels: Labels | None,
     run: Run,
 ) -> None: ...
-def noise_of(model: Model, noise: Noise, draw: int, values: NDArray[np.float32], run: Run) -> None: ...
+def noise_of(model: Model, noise: Noise, draw: int, values: Floats, run: Run) -> None: ...

@@ -21,8 +21,8 @@ cdef extern from "draws/draws.h" nogil:
         int32_t *labels
 
     int pm_draw(const pm_plan *plan, const pm_draws *draws, pm_run *run)
-    void fill_noise(pm_run *run, const pm_noise *noise, const pm_model *model, int64_t draw, int64_t first,
-                    int64_t count, float *values)
+    void fill_noise(pm_run *run, const pm_noise *noise, const pm_model *model, int64_t draw, cbool subtract,
+                    double *values)
 
 
 cdef pm_noise as_noise(noise) except *:
@@ -48,6 +48,6 @@ def draw(Plan plan not None, noise, int64_t first, int64_t count, values, upper_
 
 def noise_of(Model model not None, noise, int64_t draw, values, Run run not None):
     cdef pm_noise settings = as_noise(noise)
-    cdef float *out = <float *>writing(values, FLOAT32, <int64_t>model.c.n * model.c.n_labels)
+    cdef double *out = <double *>writing(values, FLOAT64, <int64_t>model.c.n * model.c.n_labels)
     with nogil:
-        fill_noise(&run.c, &settings, &model.c, draw, 0, model.c.n, out)
+        fill_noise(&run.c, &settings, &model.c, draw, False, out)

@@ -22,6 +22,6 @@ class Noise(NamedTuple):
     scale: float = 1.0
 
     def of_draw(self, model: MRF, draw: int) -> Floats:
-        values = np.empty(model.unary.shape, dtype=np.float32)
+        values = np.empty(model.unary.shape)
         noise_of(model._core, self, draw, values, serial_run())
-        return values.astype(np.float64)
+        return values

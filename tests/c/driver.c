@@ -51,7 +51,7 @@ static pm_model random_model(uint64_t seed, int32_t height, int32_t width, const
     return model;
 }
 
-static double energy_of(const pm_model *model, const float *noise, const int32_t *labels)
+static double energy_of(const pm_model *model, const double *noise, const int32_t *labels)
 {
     double energy = 0;
     for (int32_t i = 0; i < model->n; i++)
@@ -65,7 +65,7 @@ static double energy_of(const pm_model *model, const float *noise, const int32_t
     return energy;
 }
 
-static double least_energy(const pm_model *model, const float *noise)
+static double least_energy(const pm_model *model, const double *noise)
 {
     int32_t labels[MOST_ENUMERATED] = {0};
     for (double least = INFINITY;;) {
@@ -100,10 +100,10 @@ static uint64_t checksum(const pm_model *model, const pm_draws *draws)
     return hashed(hash, draws->upper_values, sizeof(double) * N_DRAWS);
 }
 
-static void check_draws(const solver *method, const pm_model *model, const pm_draws *draws, float *noise)
+static void check_draws(const solver *method, const pm_model *model, const pm_draws *draws, double *noise)
 {
     for (int m = 0; m < N_DRAWS; m += 6) {
-        pm_noise_fill_baseline(&draws->noise, model, m, 0, model->n, noise);
+        pm_noise_fill_baseline(&draws->noise, model, m, false, noise);
         double energy = energy_of(model, noise, draws->labels + m * model->n), slack = 1e-11 * model->n;
         double best = model->n <= MOST_ENUMERATED ? least_energy(model, noise) : energy;
         CHECK(fabs(draws->values[m] + energy) <= slack);
@@ -139,7 +139,7 @@ static uint64_t run_model(const solver *method, int seed)
     draws.values = PM_NEW(&arena, double, N_DRAWS), draws.upper_values = PM_NEW(&arena, double, N_DRAWS);
     draws.labels = PM_NEW(&arena, int32_t, N_DRAWS *model.n);
     draws.wins = PM_NEW(&arena, double, model.n *model.n_labels);
-    float *noise = PM_NEW(&arena, float, model.n *model.n_labels);
+    double *noise = PM_NEW(&arena, double, model.n *model.n_labels);
     CHECK(!arena.failed);
 
     CHECK(draw(method, &model, &draws, 1) == PM_OK);

@@ -1,6 +1,8 @@
+from itertools import islice
+
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import perturbmap as pm
 from perturbmap import _context
@@ -64,21 +66,42 @@ def test_independent_variables_are_sampled_exactly():
     np.testing.assert_allclose(frequencies, oracles.marginals(model), atol=0.01)
 
 
-def test_the_generator_matches_its_published_vector():
-    # Threefry4x32-20 with a zero key and counter; the four words lie 16 apart.
-    words = np.array([0x9C6CA96A, 0xE17EAE66, 0xFC10ECD4, 0x5256A7D8])
+def xoshiro128pp(state):
+    def rotated(word, bits):
+        return (word << bits | word >> 32 - bits) % 2**32
+
+    a, b, c, d = state
+    while True:
+        yield (rotated((a + d) % 2**32, 7) + a) % 2**32
+        a, b, c, d = a ^ b ^ d, a ^ b ^ c, a ^ c ^ (b << 9) % 2**32, rotated(b ^ d, 11)
+
+
+def test_the_generator_matches_its_published_vectors():
+    assert list(islice(xoshiro128pp([1, 2, 3, 4]), 4)) == [641, 1573767, 3222811527, 3517856514]
+    # Threefry4x32-20 with a zero key and counter seeds the first of 16 lanes.
+    words = np.array(list(islice(xoshiro128pp([0x9C6CA96A, 0xE17EAE66, 0xFC10ECD4, 0x5256A7D8]), 64)))
     tail = ((words & 0x7FFFFFFF) + 0.5) / 2**32
     expected = -np.log(-np.log(np.where(words >> 31, 1 - tail, tail))) - np.euler_gamma
-    noise = Noise(bytes(16)).of_draw(pm.MRF(np.zeros((32, 2)), []), 0)
+    noise = Noise(bytes(16)).of_draw(pm.MRF(np.zeros((256, 4)), []), 0)
     np.testing.assert_allclose(noise.ravel()[::16], expected, atol=1e-6)
+    gaps = np.diff(Noise(bytes(16)).of_draw(pm.MRF(np.zeros((1024, 2)), []), 0))
+    np.testing.assert_allclose(gaps[::16, 0], special.logit(((words >> 1) + 0.5) / 2**31), atol=1e-6)
 
 
-def test_noise_is_independent_zero_mean_gumbel():
-    model, noise = pm.MRF(np.zeros((100_000, 3)), []), Noise(b"k" * 16)
+@pytest.mark.parametrize("n_labels", [2, 3])
+def test_noise_is_independent_zero_mean_gumbel(n_labels):
+    model, noise = pm.MRF(np.zeros((400_000, n_labels)), []), Noise(b"k" * 16)
     first, second = noise.of_draw(model, 0), noise.of_draw(model, 1)
-    assert stats.kstest(first.ravel(), stats.gumbel_r(-np.euler_gamma).cdf).pvalue > 0.001
-    correlations = np.corrcoef(np.hstack([first, second, np.roll(first, 16, axis=0)]).T)
-    assert np.abs(correlations - np.eye(9)).max() < 0.015
+    for values in (*first.T, first.max(axis=1) - np.log(n_labels)):
+        assert stats.kstest(values, stats.gumbel_r(-np.euler_gamma).cdf).pvalue > 0.001
+    columns = np.hstack([first, second, *(np.roll(first, lag, axis=0) for lag in (1, 16, 32, 1024))])
+    assert np.abs(np.corrcoef(columns.T) - np.eye(6 * n_labels)).max() < 0.007
+
+
+def test_a_variable_keeps_its_noise_in_a_larger_model():
+    for n_labels in (2, 3, 1500):
+        few, many = (Noise(b"k" * 16).of_draw(pm.MRF(np.zeros((n, n_labels)), []), 5) for n in (37, 1100))
+        assert np.array_equal(few, many[:37])
 
 
 @pytest.mark.parametrize("costs", [[0.3, -1], [0.3, np.inf], [0.3, np.inf, -1, 2]])
