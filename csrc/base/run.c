@@ -4,6 +4,8 @@
 #include "base/threads.h"
 
 enum { REPORT_MS = 50, WAIT_MS = 20 };
+/* Looks at a counter before sleeping on it: some 100 us, which is about what sleeping and waking cost. */
+enum { SPINS = 1 << 18 };
 
 typedef struct pm_team {
     pm_mutex mutex;
@@ -73,7 +75,7 @@ void pm_leave(pm_run *run) { pm_unlock(&run->team->mutex); }
 void pm_post(pm_run *run, int64_t *counter, int64_t value)
 {
     pm_lock(&run->team->mutex);
-    *counter = value;
+    pm_store_release(counter, value);
     pm_wake_all(&run->team->changed);
     pm_unlock(&run->team->mutex);
 }
@@ -81,6 +83,8 @@ void pm_post(pm_run *run, int64_t *counter, int64_t value)
 int pm_await(pm_run *run, const int64_t *counter, int64_t value)
 {
     pm_team *team = run->team;
+    for (int spin = 0; spin < SPINS; spin++)
+        if (pm_load_acquire(counter) >= value) return PM_OK;
     for (;;) {
         pm_lock(&team->mutex);
         if (*counter < value && team->status == PM_OK) pm_wait_ms(&team->changed, &team->mutex, WAIT_MS);
@@ -104,7 +108,7 @@ static PM_THREAD_FUNCTION(work, argument)
         if (status != PM_OK) fail(team, status);
     }
     pm_lock(&team->mutex);
-    team->n_finished++;
+    pm_store_release(&team->n_finished, team->n_finished + 1);
     pm_wake_all(&team->changed);
     pm_unlock(&team->mutex);
     return 0;

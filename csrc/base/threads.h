@@ -21,6 +21,8 @@ typedef CONDITION_VARIABLE pm_condition;
 #define pm_wake_all WakeAllConditionVariable
 #define pm_wait_ms(condition, mutex, ms) SleepConditionVariableSRW(condition, mutex, ms, 0)
 #define pm_sync_destroy(condition, mutex) ((void)0)
+#define pm_load_acquire(counter) ReadAcquire64(counter)
+#define pm_store_release(counter, value) WriteRelease64(counter, value)
 #define pm_clock_ms() ((int64_t)GetTickCount64())
 
 #else
@@ -38,6 +40,8 @@ typedef pthread_cond_t pm_condition;
 #define pm_lock pthread_mutex_lock
 #define pm_unlock pthread_mutex_unlock
 #define pm_wake_all pthread_cond_broadcast
+#define pm_load_acquire(counter) __atomic_load_n(counter, __ATOMIC_ACQUIRE)
+#define pm_store_release(counter, value) __atomic_store_n(counter, value, __ATOMIC_RELEASE)
 #define pm_sync_destroy(condition, mutex) (pthread_cond_destroy(condition), pthread_mutex_destroy(mutex))
 
 PM_INLINE bool pm_thread_start(pm_thread *thread, void *(*function)(void *), void *argument)

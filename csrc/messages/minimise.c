@@ -1,15 +1,23 @@
 /* Max-product and TRW-S: when to look at labels and bounds, and when to stop. */
 #include <float.h>
 
+#include "base/energy.h"
 #include "messages/messages.h"
+#include "messages/survey.h"
 #include "messages/sweep.h"
 
-enum { PLAN_ITERATIONS = 1000, DRAW_ITERATIONS = 200, MAX_PRODUCT_PATIENCE = 4 };
+enum {
+    PLAN_ITERATIONS = 1000,
+    DRAW_ITERATIONS = 200,
+    MAX_PRODUCT_PATIENCE = 4,
+    LONGEST_STRIDE = 32,
+    GREED_STEPS = 4
+};
+#define MOMENTUM 0.9
 
 typedef struct {
     pm_sweep sweep;
     int32_t *candidate;
-    void *previous;
 } workspace;
 
 typedef struct {
@@ -29,24 +37,54 @@ static double least_gain(const pm_network *network, const request *job, double h
     return PM_MIN(network->work * 1e-12, 5e-5) * height;
 }
 
-/* A gap worth this many least gains is left open, unless sweeps are cheap. */
-enum { GAP_IN_GAINS = 12 };
+/* In least gains: a gap that is left open unless sweeps are cheap, one that is worth more patience, and a
+ * rise of the dual in one iteration that shows that no labelling could close the gap yet. */
+enum { FAIR_GAP = 12, NARROW_GAP = 200, STEEP_RISE = 30 };
 #define CHEAP_WORK 1e6
 
-static int improve_labels(workspace *own, double *scratch, int32_t *labels, pm_outcome *outcome, bool *have,
-                          pm_run *run)
+/* One minimisation under way. */
+typedef struct {
+    pm_sweep *sweep;
+    const request *job;
+    double *scratch;
+    pm_outcome *outcome;
+    int32_t *best; /* trades places with the sweep's labels when those are better */
+    bool has_labels;
+    int32_t done;
+
+    pm_totals totals; /* of the last stride */
+} progress;
+
+/* Does `count` iterations, or fewer if no more are allowed, up to the middle of the last. That one goes
+ * forward by `last_pass`. */
+static int advance(progress *self, int32_t count, int last_pass, pm_run *run)
 {
-    const pm_model *model = own->sweep.network->model;
-    pm_totals totals;
-    own->sweep.labels = own->candidate;
-    int status = pm_sweep_run(&own->sweep, PM_PASS_DECODE, 1, scratch, &totals, run);
-    if (status != PM_OK) return status;
-    double energy = PM_KERNEL(run, pm_energy)(model, own->sweep.unary, own->candidate);
-    if (energy < outcome->energy || !*have) {
-        memcpy(labels, own->candidate, (size_t)model->n * sizeof *labels);
-        outcome->energy = energy, *have = true;
+    uint8_t passes[2 * LONGEST_STRIDE];
+    int n_passes = 0;
+    count = PM_MIN(count, self->job->iterations - self->done);
+    for (int32_t t = 0; t < count; t++, self->done++) {
+        bool settles = self->job->algorithm == PM_MAX_PRODUCT && t >= count - 2;
+        if (self->done > 0) passes[n_passes++] = settles ? PM_PASS_SETTLE : PM_PASS_BACKWARD;
+        passes[n_passes++] = (uint8_t)(t < count - 1 ? PM_PASS_FORWARD : last_pass);
     }
-    return PM_OK;
+    return pm_sweep_run(self->sweep, passes, n_passes, self->scratch, &self->totals, run);
+}
+
+static int improve_labels(progress *self, pm_run *run)
+{
+    if (!(self->job->wanted & PM_WANT_LABELS)) return PM_OK;
+    pm_sweep *sweep = self->sweep;
+    int32_t *labels = sweep->labels;
+    pm_totals totals;
+    double energy;
+    int status;
+    PM_TRY(pm_sweep_run(sweep, (uint8_t[]){PM_PASS_DECODE}, 1, self->scratch, &totals, run));
+    PM_TRY(pm_energy_on_threads(sweep->network->model, sweep->unary, labels, &energy, run));
+    if (energy < self->outcome->energy || !self->has_labels)
+        sweep->labels = self->best, self->best = labels, self->outcome->energy = energy,
+        self->has_labels = true;
+done:
+    return status;
 }
 
 /* Raises the bound to what the totals prove, given that every energy is a multiple of `quantum`. */
@@ -62,22 +100,93 @@ static void improve_bound(const pm_totals *totals, double quantum, pm_outcome *o
     outcome->bound = PM_MAX(outcome->bound, bound);
 }
 
-/* Ends the iteration under way, if `halfway`, and does `count` more. Where the workspace has room for it,
- * the last two backward passes show how much the messages still change. */
-static int run_iterations(workspace *own, bool halfway, int32_t count, double *scratch, double *change,
-                          pm_run *run)
+/* Where the relaxation is loose the beliefs tie, and decode badly. Turning TRW-S into max-product by degrees
+ * breaks those ties together, and leaves the labels that were clear. */
+static int break_ties(progress *self, pm_run *run)
 {
-    int32_t n_passes = halfway + 2 * count, n_watched = own->previous && count >= 2 ? 4 : 0;
-    pm_totals totals;
     int status = PM_OK;
-    if (n_passes > n_watched)
-        PM_TRY(pm_sweep_run(&own->sweep, halfway ? PM_PASS_BACKWARD : PM_PASS_FORWARD, n_passes - n_watched,
-                            scratch, &totals, run));
-    if (!n_watched) goto done;
-    pm_sweep watched = own->sweep;
-    watched.previous = own->previous;
-    PM_TRY(pm_sweep_run(&watched, PM_PASS_FORWARD, n_watched, scratch, &totals, run));
-    *change = totals.change;
+    self->sweep->momentum = 0;
+    for (int step = 1; step <= GREED_STEPS && self->done < self->job->iterations; step++) {
+        self->sweep->greed = (double)step / GREED_STEPS;
+        PM_TRY(advance(self, 2, PM_PASS_FORWARD, run));
+        if (step > 1) PM_TRY(improve_labels(self, run));
+    }
+done:
+    return status;
+}
+
+/* The dual is watched as the sweeps round it, and proved only at the end or when it may close the gap.
+ * Momentum is eased off whenever it falls. */
+static int climb(progress *self, double least_unary, pm_run *run)
+{
+    pm_sweep *sweep = self->sweep;
+    const pm_network *network = sweep->network;
+    const request *job = self->job;
+    pm_outcome *outcome = self->outcome;
+    bool cheap = network->work <= CHEAP_WORK;
+    double quantum = 0, highest = -INFINITY, fair_gap = 0,
+           precision = network->width == 1 ? 64 * DBL_EPSILON : FLT_EPSILON / 4;
+    int status = PM_OK;
+    if (job->has_quantum) PM_TRY(pm_cost_quantum(network->model, &quantum, run));
+    sweep->momentum = network->is_forest ? 0 : MOMENTUM, sweep->age = 0, sweep->greed = 0;
+    for (bool finished = network->is_forest;;) {
+        int32_t stride = PM_MIN(PM_CLIP(self->done / 6, 4, LONGEST_STRIDE), job->iterations - 1 - self->done);
+        finished |= stride <= 0;
+        if (!finished) {
+            PM_TRY(advance(self, stride, PM_PASS_MEASURE, run));
+            double dual = pm_sum_value(self->totals.bound), noise = precision * fabs(dual),
+                   rise = dual - highest;
+            double least = least_gain(network, job, PM_MAX(dual - network->least_pairs, 0));
+            if (network->work < PM_THREAD_WORK || rise == INFINITY ||
+                rise <= STEEP_RISE * least * stride + noise)
+                PM_TRY(improve_labels(self, run));
+            double gap = outcome->energy - least_unary - dual;
+            bool fell = sweep->momentum > 0 && rise < -(STEEP_RISE * least * stride + noise);
+            if (fell)
+                sweep->momentum = sweep->momentum > MOMENTUM / 2 ? 0.6 * sweep->momentum : 0, sweep->age = 0;
+            highest = fell ? dual : PM_MAX(highest, dual), fair_gap = cheap ? 0 : FAIR_GAP * least;
+            if (!job->is_draw && gap <= NARROW_GAP * least) least /= 8;
+            /* A gap of a few quanta is about to close. */
+            finished = (!fell && rise <= least * stride) || (gap <= fair_gap && gap > FAIR_GAP * quantum);
+            if (!finished && gap > quantum + noise) continue;
+        }
+        PM_TRY(advance(self, 1, PM_PASS_CERTIFY, run));
+        PM_TRY(improve_labels(self, run));
+        improve_bound(&self->totals, quantum, outcome);
+        if (network->is_forest && outcome->energy < INFINITY) outcome->bound = outcome->energy;
+        if (finished || outcome->bound >= outcome->energy || self->done >= job->iterations) break;
+    }
+    if (job->wanted & PM_WANT_LABELS && !network->is_forest && outcome->energy - outcome->bound > fair_gap) {
+        pm_totals proof = self->totals;
+        status = break_ties(self, run);
+        improve_bound(&proof, quantum, outcome);
+    }
+done:
+    return status;
+}
+
+/* Max-product need not converge, so it also stops once its labels no longer improve. */
+static int wander(progress *self, double least_unary, pm_run *run)
+{
+    const pm_network *network = self->sweep->network;
+    const request *job = self->job;
+    int status = PM_OK;
+    double unit = PM_MIN(network->longest_step, 1);
+    for (int32_t idle = 0;
+         idle < (job->is_draw ? 2 : MAX_PRODUCT_PATIENCE) && self->done < job->iterations;) {
+        int32_t stride = network->is_forest ? 1 : PM_CLIP(self->done / 3, 4, LONGEST_STRIDE);
+        double before = self->outcome->energy;
+        PM_TRY(advance(self, stride, PM_PASS_FORWARD, run));
+        PM_TRY(improve_labels(self, run));
+        if (network->is_forest || self->totals.change < 1e-6 * unit) break;
+        double height = self->outcome->energy - least_unary - network->least_pairs;
+        bool hopeful = height < INFINITY
+                           ? before - self->outcome->energy > least_gain(network, job, height) * stride
+                           : self->done < DRAW_ITERATIONS;
+        idle = hopeful ? 0 : idle + 1;
+        /* Rounding keeps tied messages drifting. */
+        if (idle && self->totals.change < 1e-3 * unit) break;
+    }
 done:
     return status;
 }
@@ -87,61 +196,27 @@ static int iterate(workspace *own, const double *unary, request *job, int32_t *l
 {
     pm_sweep *sweep = &own->sweep;
     const pm_network *network = sweep->network;
-    bool is_forest = network->layout.is_forest, have_labels = outcome->energy < INFINITY;
-    bool has_dual = job->algorithm == PM_TRWS || (is_forest && !job->is_draw);
     pm_arena arena = {0};
     double *scratch = PM_NEW(&arena, double, pm_sweep_threads(network, run) * pm_scratch_size(network));
-    double quantum = has_dual && job->has_quantum ? pm_cost_quantum(network->model) : 0;
-    double last_dual = -INFINITY, last_energy = INFINITY, change = INFINITY;
-    int32_t done = 0, idle_checks = 0;
-    pm_totals totals;
+    progress self = {sweep, job, scratch, outcome, labels, .has_labels = outcome->energy < INFINITY};
     int status;
     PM_TRY(pm_arena_status(&arena));
-    sweep->unary = unary, outcome->bound = -INFINITY;
-    PM_TRY(pm_sweep_run(sweep, PM_PASS_LOAD, 1, scratch, &totals, run));
-    double trivial_bound = pm_sum_value(totals.least_unary) + network->least_pairs;
-
-    for (bool finished = false; !finished;) {
-        int32_t stride = is_forest ? 1 : PM_MIN(PM_MAX(4, done / 3), job->iterations - done);
-        PM_TRY(run_iterations(own, done > 0, stride - 1, scratch, &change, run));
-        PM_TRY(pm_sweep_run(sweep, has_dual ? PM_PASS_CERTIFY : PM_PASS_FORWARD, 1, scratch, &totals, run));
-        done += stride;
-        if (job->wanted & PM_WANT_LABELS)
-            PM_TRY(improve_labels(own, scratch, labels, outcome, &have_labels, run));
-        double gain = outcome->energy < last_energy ? last_energy - outcome->energy : 0;
-        last_energy = outcome->energy;
-        if (has_dual) {
-            improve_bound(&totals, quantum, outcome);
-            if (is_forest && outcome->energy < INFINITY) outcome->bound = outcome->energy;
-            double dual = pm_sum_value(totals.bound);
-            double least = least_gain(network, job, PM_MAX(dual - network->least_pairs, 0));
-            double fair_gap = network->work > CHEAP_WORK ? GAP_IN_GAINS * least : 0;
-            /* The labels gain by fits and starts, long after moves or descent would finish them faster. */
-            finished = gain / 8 + dual - last_dual <= least * stride + totals.slack ||
-                       outcome->energy - outcome->bound <= fair_gap;
-            last_dual = dual;
-        } else {
-            /* Max-product need not converge, so it also stops once its labels no longer improve. */
-            bool hopeful = outcome->energy < INFINITY
-                               ? gain > least_gain(network, job, outcome->energy - trivial_bound) * stride
-                               : done < DRAW_ITERATIONS;
-            idle_checks = hopeful ? 0 : idle_checks + 1;
-            finished = change < 1e-6 || idle_checks >= (job->is_draw ? 2 : MAX_PRODUCT_PATIENCE);
-        }
-        finished |= is_forest || done >= job->iterations;
-    }
-    if (job->keep_messages) PM_TRY(run_iterations(own, true, 0, scratch, &change, run));
-    job->iterations = done;
+    sweep->unary = unary, sweep->labels = own->candidate, outcome->bound = -INFINITY;
+    PM_TRY(pm_sweep_run(sweep, (uint8_t[]){PM_PASS_LOAD}, 1, scratch, &self.totals, run));
+    bool has_dual = job->algorithm == PM_TRWS || (network->is_forest && !job->is_draw);
+    PM_TRY((has_dual ? climb : wander)(&self, pm_sum_value(self.totals.least_unary), run));
+    if (job->keep_messages)
+        PM_TRY(pm_sweep_run(sweep, (uint8_t[]){PM_PASS_BACKWARD}, 1, scratch, &self.totals, run));
+    if (self.best != labels) memcpy(labels, self.best, (size_t)network->model->n * sizeof *labels);
+    job->iterations = self.done;
 done:
     pm_arena_free(&arena);
     return status;
 }
 
-static int open_workspace(workspace *own, const pm_network *network, int algorithm, pm_arena *arena)
+static int open_workspace(workspace *own, const pm_network *network, pm_arena *arena)
 {
     own->candidate = PM_NEW(arena, int32_t, network->model->n);
-    bool watched = algorithm == PM_MAX_PRODUCT && !network->layout.is_forest;
-    own->previous = watched ? pm_arena_take(arena, network->message_size, pm_real_size(network)) : NULL;
     return pm_sweep_open(&own->sweep, network, arena);
 }
 
@@ -154,7 +229,7 @@ int pm_messages_solve(const pm_model *model, int algorithm, int32_t *iterations,
     request job = {algorithm, PM_WANT_LABELS | PM_WANT_BOUND, *iterations, .has_quantum = true};
     int status;
     PM_TRY(pm_network_build(&network, model, algorithm, &arena, run));
-    PM_TRY(open_workspace(&own, &network, algorithm, &arena));
+    PM_TRY(open_workspace(&own, &network, &arena));
     PM_TRY(iterate(&own, model->unary, &job, labels, outcome, run));
     *iterations = job.iterations;
 done:
@@ -173,7 +248,7 @@ static void *open_plan(const pm_plan *base, pm_arena *arena)
 {
     const message_plan *plan = (const message_plan *)base;
     workspace *own = PM_NEW(arena, workspace, 1);
-    return own && open_workspace(own, &plan->network, plan->algorithm, arena) == PM_OK ? own : NULL;
+    return own && open_workspace(own, &plan->network, arena) == PM_OK ? own : NULL;
 }
 
 static int solve_plan(const pm_plan *base, void *space, const double *unary, int wanted, int32_t *labels,
@@ -185,7 +260,7 @@ static int solve_plan(const pm_plan *base, void *space, const double *unary, int
     *outcome = (pm_outcome){INFINITY, -INFINITY};
     if (plan->algorithm == PM_MAX_PRODUCT && !(wanted & PM_WANT_LABELS)) return PM_OK;
     memcpy(own->sweep.messages, plan->messages,
-           (size_t)plan->network.message_size * pm_real_size(&plan->network));
+           (size_t)plan->network.state_size * pm_real_size(&plan->network));
     int status = iterate(own, unary, &job, labels, outcome, run);
     if (!(wanted & PM_WANT_BOUND)) outcome->bound = -INFINITY;
     return status;
@@ -204,13 +279,13 @@ int pm_messages_plan(const pm_model *model, int algorithm, pm_plan **result, pm_
                    .keep_messages = true};
     int status;
     PM_TRY(pm_network_build(&plan->network, model, algorithm, &plan->base.arena, run));
-    plan->messages =
-        pm_arena_take(&plan->base.arena, plan->network.message_size, pm_real_size(&plan->network));
+    plan->messages = pm_arena_take(&plan->base.arena, plan->network.state_size, pm_real_size(&plan->network));
     int32_t *labels = PM_NEW(&arena, int32_t, model->n);
     PM_TRY(pm_arena_status(&plan->base.arena));
-    PM_TRY(open_workspace(&own, &plan->network, algorithm, &arena));
-    own.sweep.messages = plan->messages;
-    if (!plan->network.layout.is_forest) PM_TRY(iterate(&own, model->unary, &job, labels, &outcome, run));
+    PM_TRY(open_workspace(&own, &plan->network, &arena));
+    if (!plan->network.is_forest) PM_TRY(iterate(&own, model->unary, &job, labels, &outcome, run));
+    memcpy(plan->messages, own.sweep.messages,
+           (size_t)plan->network.state_size * pm_real_size(&plan->network));
 done:
     pm_arena_free(&arena);
     return status;

@@ -2,36 +2,54 @@
 #include "messages/messages.h"
 #include "messages/sweep.h"
 
-enum { PATIENCE = 16, ROWS_BETWEEN_POLLS = 1 << 18 };
+enum { PATIENCE = 16, LONGEST_STRIDE = 8, PART_SIZE = 1 << 16 };
 
 static int converge(pm_sweep *sweep, double *scratch, pm_beliefs *beliefs, pm_run *run)
 {
-    const pm_layout *layout = &sweep->network->layout;
-    double tolerance = layout->width == 1 ? 1e-10 : 2e-5, least_change = INFINITY;
+    const pm_network *network = sweep->network;
+    double tolerance = network->width == 1 ? 1e-10 : 2e-5, least_change = INFINITY;
     int32_t done = 0, idle = 0;
     int status = PM_OK;
-    pm_totals totals;
-    for (beliefs->converged = false; !beliefs->converged && done < beliefs->iterations; done++) {
-        PM_TRY(pm_sweep_run(sweep, PM_PASS_FORWARD, 2, scratch, &totals, run));
-        beliefs->converged = layout->is_forest || totals.change <= tolerance;
-        idle = totals.change < least_change ? 0 : idle + 1;
+    for (beliefs->converged = false; !beliefs->converged && done < beliefs->iterations;) {
+        int32_t stride =
+            network->is_forest ? 1 : PM_MIN(PM_CLIP(done / 4, 2, LONGEST_STRIDE), beliefs->iterations - done);
+        uint8_t passes[2 * LONGEST_STRIDE];
+        for (int32_t t = 0; t < LONGEST_STRIDE; t++) {
+            bool settles = !network->is_forest && (sweep->damping > 0 || t >= stride - 2);
+            passes[2 * t] = PM_PASS_FORWARD, passes[2 * t + 1] = settles ? PM_PASS_SETTLE : PM_PASS_BACKWARD;
+        }
+        pm_totals totals;
+        PM_TRY(pm_sweep_run(sweep, passes, 2 * stride, scratch, &totals, run));
+        beliefs->converged = totals.change <= tolerance;
+        idle = totals.change < least_change ? 0 : idle + stride;
         least_change = PM_MIN(least_change, totals.change);
-        if (idle == PATIENCE) sweep->damping = 0.5;
-        pm_advance(run, 1);
+        if (idle >= PATIENCE) sweep->damping = 0.5;
+        done += stride, pm_advance(run, stride);
     }
     beliefs->iterations = done;
 done:
     return status;
 }
 
+typedef struct {
+    double *costs;
+    int64_t n_rows, length, step;
+} table_rows;
+
+static int normalise_part(void *argument, int64_t part, pm_run *run)
+{
+    const table_rows *all = argument;
+    int64_t row = part * all->step, count = PM_MIN(all->step, all->n_rows - row);
+    return PM_KERNEL(run, pm_softmin_rows)(all->costs + row * all->length, count, all->length)
+               ? pm_poll(run)
+               : PM_INFEASIBLE;
+}
+
 static int normalise(double *costs, int64_t n_rows, int64_t length, pm_run *run)
 {
-    for (int64_t row = 0, step = PM_MAX(1, ROWS_BETWEEN_POLLS / length); row < n_rows; row += step) {
-        if (!PM_KERNEL(run, pm_softmin_rows)(costs + row * length, PM_MIN(step, n_rows - row), length))
-            return PM_INFEASIBLE;
-        if (pm_poll(run) != PM_OK) return PM_STOPPED;
-    }
-    return PM_OK;
+    table_rows all = {costs, n_rows, length, PM_MAX(1, PART_SIZE / length)};
+    if (n_rows <= all.step) return normalise_part(&all, 0, run);
+    return pm_parallel(run, pm_ceil_div(n_rows, all.step), normalise_part, &all);
 }
 
 /* Each edge's cost plus the beliefs of its ends without each other's message. */
@@ -71,20 +89,18 @@ int pm_sum_product(const pm_model *model, pm_beliefs *beliefs, pm_run *run)
     PM_TRY(pm_network_build(&network, model, PM_SUM_PRODUCT, &arena, run));
     PM_TRY(pm_sweep_open(&sweep, &network, &arena));
     double *scratch = PM_NEW(&arena, double, pm_sweep_threads(&network, run) * pm_scratch_size(&network));
-    if (!network.layout.is_forest)
-        sweep.previous = pm_arena_take(&arena, network.message_size, pm_real_size(&network));
     if (beliefs->edge_probabilities)
         sweep.cavities = PM_NEW(&arena, double, 2 * model->n_slots * model->n_labels);
     PM_TRY(pm_arena_status(&arena));
 
     sweep.unary = model->unary;
-    PM_TRY(pm_sweep_run(&sweep, PM_PASS_LOAD, 1, scratch, &totals, run));
+    PM_TRY(pm_sweep_run(&sweep, (uint8_t[]){PM_PASS_LOAD}, 1, scratch, &totals, run));
     PM_TRY(converge(&sweep, scratch, beliefs, run));
     sweep.beliefs = beliefs->probabilities;
-    PM_TRY(pm_sweep_run(&sweep, PM_PASS_FORWARD, 1, scratch, &totals, run));
+    PM_TRY(pm_sweep_run(&sweep, (uint8_t[]){PM_PASS_FORWARD}, 1, scratch, &totals, run));
     if (beliefs->edge_probabilities) PM_TRY(edge_beliefs(&sweep, beliefs->edge_probabilities, run));
     PM_TRY(normalise(beliefs->probabilities, model->n, model->n_labels, run));
-    beliefs->exact = network.layout.is_forest;
+    beliefs->exact = network.is_forest;
 done:
     pm_arena_free(&arena);
     return status;

@@ -1,23 +1,40 @@
-/* Shares a pass among threads. Each message sees the same inputs as it would on one. */
+/* Shares passes among threads. Each message sees the same inputs as it would on one. */
 #include "messages/sweep.h"
 
 #define WORK_BETWEEN_POLLS 4e6
 
+/* Counts run on through all stages and passes. Threads write to different cache lines. */
+typedef struct {
+    _Alignas(64) int64_t steps_done;
+    _Alignas(64) int64_t segments_taken;
+    pm_totals totals;
+} track;
+
 typedef struct {
     const pm_sweep *sweep;
+    const uint8_t *passes;
+    int n_passes, n_threads;
     double *scratch;
-    int first_pass;
-    bool threaded;
-    int64_t steps_done[PM_MAX_SEGMENTS]; /* over all passes */
-    pm_totals *totals;
+    bool arrived[PM_MAX_TRACKS];
+    track tracks[PM_MAX_TRACKS];
 } job;
+
+typedef struct {
+    job *job;
+    int number;
+    bool all_arrived;
+    pm_sweep sweep;
+    int64_t blocks_since_poll;
+} worker;
 
 int pm_sweep_open(pm_sweep *sweep, const pm_network *network, pm_arena *arena)
 {
-    int64_t width = network->layout.width, row = width * network->model->n_labels;
+    int64_t width = network->width, row = width * network->model->n_labels;
     *sweep = (pm_sweep){.network = network};
     sweep->messages = pm_arena_take(arena, network->message_size, pm_real_size(network));
-    sweep->costs = pm_arena_take(arena, network->layout.n_blocks * row, pm_real_size(network));
+    sweep->costs = pm_arena_take(arena, network->n_blocks * row, pm_real_size(network));
+    if (!network->is_forest)
+        sweep->previous = pm_arena_take(arena, network->state_size, pm_real_size(network));
     if (network->ring == PM_RING_MIN) {
         sweep->exact_messages = PM_NEW(arena, double, network->n_exact_places *row);
         sweep->chosen = PM_NEW(arena, uint16_t, network->n_bundles *width);
@@ -25,53 +42,90 @@ int pm_sweep_open(pm_sweep *sweep, const pm_network *network, pm_arena *arena)
     return pm_arena_status(arena);
 }
 
-static int sweep_blocks(const job *self, const pm_sweep *sweep, int32_t first, int32_t last,
-                        pm_totals *totals, pm_run *run)
+static int sweep_blocks(worker *self, int32_t first, int32_t last, pm_totals *totals, pm_run *run)
 {
-    bool backward = sweep->pass >= PM_PASS_DECODE;
+    const pm_sweep *sweep = &self->sweep;
     const pm_network *network = sweep->network;
+    bool backward = sweep->pass >= PM_PASS_DECODE;
     bool exact = sweep->pass == PM_PASS_LOAD || sweep->pass == PM_PASS_CERTIFY;
-    double *scratch = self->scratch + (self->threaded ? run->thread * pm_scratch_size(network) : 0);
-    int32_t n_blocks = network->layout.n_blocks;
-    int32_t piece = (int32_t)PM_CLIP(WORK_BETWEEN_POLLS / network->work * n_blocks, 1, n_blocks);
+    double *scratch = self->job->scratch + self->number * pm_scratch_size(network);
+    int32_t piece = (int32_t)PM_CLIP(WORK_BETWEEN_POLLS / network->work * network->n_blocks, 1, INT32_MAX);
     while (first < last) {
         int32_t count = PM_MIN(piece, last - first), start = backward ? last - count : first;
-        (network->layout.width == 1 ? PM_KERNEL(run, pm_sweep_narrow)
-         : exact ? PM_KERNEL(run, pm_sweep_wide_exact)
-                 : PM_KERNEL(run, pm_sweep_wide))(sweep, start, start + count, scratch, totals);
+        (network->width == 1 ? PM_KERNEL(run, pm_sweep_narrow)
+         : exact             ? PM_KERNEL(run, pm_sweep_wide_exact)
+                             : PM_KERNEL(run, pm_sweep_wide))(sweep, start, start + count, scratch, totals);
         if (backward)
             last -= count;
         else
             first += count;
+        if ((self->blocks_since_poll += count) < piece) continue;
+        self->blocks_since_poll = 0;
         if (pm_poll(run) != PM_OK) return PM_STOPPED;
     }
     return PM_OK;
 }
 
-static int sweep_segment(void *argument, int64_t index, pm_run *run)
+/* `turn` counts the stages before this one. */
+static int sweep_segment(worker *self, int64_t turn, int32_t place, pm_run *run)
 {
-    job *self = argument;
-    const pm_network *network = self->sweep->network;
-    const pm_layout *layout = &network->layout;
-    int64_t turn = index / layout->n_segments, place = index % layout->n_segments,
-            earlier_steps = turn * PM_STEPS;
-    bool backward = (self->first_pass >= PM_PASS_DECODE) != turn % 2;
-    pm_sweep sweep = *self->sweep;
-    sweep.pass = turn == 0 ? self->first_pass : backward ? PM_PASS_BACKWARD : PM_PASS_FORWARD;
-    int segment = (int)(backward ? layout->n_segments - 1 - place : place), status = PM_OK;
-    int stride = self->threaded ? 1 : PM_STEPS;
-    pm_totals totals = {.change = 0};
-    if (self->threaded) PM_TRY(pm_await(run, &self->steps_done[segment], earlier_steps));
-    for (int done = 0; done < PM_STEPS; done += stride) {
-        int step = backward ? PM_STEPS - stride - done : done;
-        const uint8_t *needs = pm_needs(network, backward, segment, step);
-        for (int other = 0; self->threaded && other < layout->n_segments; other++)
-            if (needs[other] && sweep.pass != PM_PASS_LOAD)
-                PM_TRY(pm_await(run, &self->steps_done[other], earlier_steps + needs[other]));
-        PM_TRY(sweep_blocks(self, &sweep, pm_step_start(layout, segment, step),
-                            pm_step_start(layout, segment, step + stride), &totals, run));
-        self->totals[segment] = totals;
-        if (self->threaded) pm_post(run, &self->steps_done[segment], earlier_steps + done + 1);
+    const pm_schedule *schedule = &self->sweep.network->schedule;
+    track *tracks = self->job->tracks;
+    bool backward = self->sweep.pass >= PM_PASS_DECODE, threaded = self->job->n_threads > 1;
+    int64_t stage = backward ? schedule->n_stages - 1 - turn % schedule->n_stages : turn % schedule->n_stages;
+    const int32_t *ends = schedule->segment_start + stage * schedule->n_tracks + place;
+    int64_t n_steps = schedule->n_steps, before = turn * n_steps, leader = place + (backward ? 1 : -1);
+    bool follows = threaded && schedule->lead && self->sweep.pass != PM_PASS_LOAD && leader >= 0 &&
+                   leader < schedule->n_tracks;
+    int status = PM_OK;
+    for (int32_t other = 0; threaded && other < schedule->n_tracks; other++)
+        if (other == place || !schedule->lead) PM_TRY(pm_await(run, &tracks[other].steps_done, before));
+    if (self->sweep.pass == PM_PASS_SETTLE && turn % schedule->n_stages == 0) tracks[place].totals.change = 0;
+    for (int64_t done = 1; done <= n_steps; done++) {
+        if (follows)
+            PM_TRY(
+                pm_await(run, &tracks[leader].steps_done, before + PM_MIN(done + schedule->lead, n_steps)));
+        int64_t first = ends[0] + (backward ? n_steps - done : done - 1) * schedule->step_blocks;
+        PM_TRY(sweep_blocks(self, (int32_t)first, (int32_t)PM_MIN(first + schedule->step_blocks, ends[1]),
+                            &tracks[place].totals, run));
+        if (threaded) pm_post(run, &tracks[place].steps_done, before + done);
+    }
+done:
+    return status;
+}
+
+/* A track stays with one thread, and so in its cache. Others stand in for a thread that has not started. */
+static bool takes(worker *self, int64_t turn, int32_t place, pm_run *run)
+{
+    job *job = self->job;
+    int owner = place % job->n_threads;
+    if (self->all_arrived && owner != self->number) return false;
+    if (job->n_threads == 1) return true;
+    int64_t *n_taken = &job->tracks[place].segments_taken;
+    bool locked = !self->all_arrived;
+    if (locked) pm_enter(run);
+    bool taken = (owner == self->number || !job->arrived[owner]) && *n_taken == turn;
+    if (taken) ++*n_taken;
+    if (locked) self->all_arrived = !memchr(job->arrived, false, (size_t)job->n_threads), pm_leave(run);
+    return taken;
+}
+
+PM_INLINE bool has_momentum(int pass) { return pass == PM_PASS_FORWARD || pass == PM_PASS_MEASURE; }
+
+static int work(void *argument, int64_t number, pm_run *run)
+{
+    job *job = argument;
+    worker self = {job, (int)number, .sweep = *job->sweep};
+    const pm_schedule *schedule = &self.sweep.network->schedule;
+    int status = PM_OK;
+    if (job->n_threads > 1) pm_enter(run), job->arrived[number] = true, pm_leave(run);
+    for (int64_t p = 0, turn = 0; p < job->n_passes; self.sweep.age += has_momentum(job->passes[p++])) {
+        self.sweep.pass = job->passes[p];
+        for (int32_t stage = 0; stage < schedule->n_stages; stage++, turn++)
+            for (int32_t t = 0; t < schedule->n_tracks; t++) {
+                int32_t place = self.sweep.pass >= PM_PASS_DECODE ? schedule->n_tracks - 1 - t : t;
+                if (takes(&self, turn, place, run)) PM_TRY(sweep_segment(&self, turn, place, run));
+            }
     }
 done:
     return status;
@@ -79,20 +133,19 @@ done:
 
 static void add_sum(pm_sum *sum, pm_sum part) { pm_sum_add(sum, part.high), pm_sum_add(sum, part.low); }
 
-int pm_sweep_run(const pm_sweep *sweep, int pass, int n_passes, double *scratch, pm_totals *totals,
+int pm_sweep_run(pm_sweep *sweep, const uint8_t *passes, int n_passes, double *scratch, pm_totals *totals,
                  pm_run *run)
 {
-    int n_segments = sweep->network->layout.n_segments, status = PM_OK;
-    pm_totals parts[PM_MAX_SEGMENTS];
-    int n_threads = pm_sweep_threads(sweep->network, run), n_tasks = n_passes * n_segments;
-    job self = {sweep, scratch, pass, n_threads > 1, {0}, parts};
-    if (self.threaded) PM_TRY(pm_parallel_on(run, n_threads, n_tasks, sweep_segment, &self));
-    for (int s = 0; !self.threaded && s < n_tasks; s++) PM_TRY(sweep_segment(&self, s, run));
+    job self = {sweep, passes, n_passes, pm_sweep_threads(sweep->network, run), .scratch = scratch};
+    int status;
+    PM_TRY(self.n_threads > 1 ? pm_parallel(run, self.n_threads, work, &self) : work(&self, 0, run));
+    for (int p = 0; p < n_passes; p++) sweep->age += has_momentum(passes[p]);
     *totals = (pm_totals){.change = 0};
-    for (int s = 0; s < n_segments; s++) {
-        if (parts[s].infeasible) PM_TRY(PM_INFEASIBLE);
-        add_sum(&totals->least_unary, parts[s].least_unary), add_sum(&totals->bound, parts[s].bound);
-        totals->slack += parts[s].slack, totals->change = PM_MAX(totals->change, parts[s].change);
+    for (int32_t t = 0; t < sweep->network->schedule.n_tracks; t++) {
+        const pm_totals *part = &self.tracks[t].totals;
+        if (part->infeasible) PM_TRY(PM_INFEASIBLE);
+        add_sum(&totals->least_unary, part->least_unary), add_sum(&totals->bound, part->bound);
+        totals->slack += part->slack, totals->change = PM_MAX(totals->change, part->change);
     }
 done:
     return status;

@@ -4,12 +4,15 @@
 
 #include "messages/network.h"
 
+/* From PM_PASS_DECODE on they run from the last block to the first. */
 enum {
-    PM_PASS_LOAD,    /* takes in `unary` */
-    PM_PASS_FORWARD, /* sends every message towards its later end */
-    PM_PASS_CERTIFY, /* the same in float64, summing the dual bound on the way */
-    PM_PASS_DECODE,  /* after either of those: chooses labels, from the last block to the first */
-    PM_PASS_BACKWARD /* sends every message towards its earlier end */
+    PM_PASS_LOAD,     /* takes in `unary` */
+    PM_PASS_FORWARD,  /* sends every message towards its later end */
+    PM_PASS_MEASURE,  /* the same, summing the dual on the way, rounded as the messages are */
+    PM_PASS_CERTIFY,  /* the same in float64 and without momentum, so that the sum is a bound */
+    PM_PASS_DECODE,   /* after any of those three: chooses labels */
+    PM_PASS_BACKWARD, /* sends every message towards its earlier end */
+    PM_PASS_SETTLE    /* the same, and measures how far the messages are from `previous` */
 };
 
 /* One solver's changing state. Messages are costs whose least is 0, and +inf only for a label that is
@@ -23,10 +26,12 @@ typedef struct {
     int pass; /* set by pm_sweep_run, in the copy that it gives a kernel */
     const double *unary;
     int32_t *labels;
-    /* If set, a backward pass measures how far the messages are from these, keeps the share `damping` of
-     * these, and leaves the result here too. */
+    /* The state as the iteration before left it. Settling keeps the share `damping` of it. With `momentum`
+     * a forward pass first goes on by up to that share of the last change, the more the greater `age`. */
     void *previous;
-    double damping;
+    double damping, momentum;
+    int32_t age;  /* forward passes since momentum was last dropped */
+    double greed; /* how far the shares are raised towards max-product's, from 0 to 1 */
     /* If set, a forward pass writes beliefs (n x n_labels), and for each slot those of its two ends
      * without the message along it (n_slots x 2 x n_labels). Both are costs. */
     double *beliefs, *cavities;
@@ -44,7 +49,7 @@ enum { PM_SCRATCH_ROWS = 18 };
 
 PM_INLINE int64_t pm_scratch_size(const pm_network *network)
 {
-    return pm_round_up((int64_t)PM_SCRATCH_ROWS * (network->model->n_labels + 1) * network->layout.width, 16);
+    return pm_round_up((int64_t)PM_SCRATCH_ROWS * (network->model->n_labels + 1) * network->width, 16);
 }
 
 /* Each does the current pass for the blocks from `first` up to `last`. */
@@ -61,15 +66,14 @@ PM_DECLARE_KERNEL(bool, pm_softmin_rows, (double *costs, int64_t n_rows, int64_t
 /* Zero messages, in `arena`. */
 int pm_sweep_open(pm_sweep *sweep, const pm_network *network, pm_arena *arena);
 
-/* Does `pass`, and for a larger `n_passes` goes on in alternate directions, with one start of the run's
- * threads. The totals are the last pass's. `scratch` has pm_scratch_size doubles for each of
- * pm_sweep_threads. */
-int pm_sweep_run(const pm_sweep *sweep, int pass, int n_passes, double *scratch, pm_totals *totals,
+/* Does the passes with one start of the run's threads. `change` is the last pass's to settle, and the other
+ * totals are sums. `scratch` has pm_scratch_size doubles for each of pm_sweep_threads. */
+int pm_sweep_run(pm_sweep *sweep, const uint8_t *passes, int n_passes, double *scratch, pm_totals *totals,
                  pm_run *run);
 
 PM_INLINE int pm_sweep_threads(const pm_network *network, const pm_run *run)
 {
-    return pm_team_size(run, network->layout.n_segments);
+    return pm_team_size(run, network->schedule.n_tracks);
 }
 
 #endif

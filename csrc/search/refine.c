@@ -1,5 +1,5 @@
 /* The order in which the searches are tried, for one solve and for many. */
-#include "messages/network.h"
+#include "messages/survey.h"
 #include "search/search.h"
 
 /* In checks of a pair: some seconds once, and much less for each draw. */
@@ -15,9 +15,9 @@ static double energy_of(const pm_landscape *landscape, const int32_t *labels, co
     return PM_KERNEL(run, pm_energy)(landscape->model, landscape->unary, labels);
 }
 
-double pm_termwise_bound(const pm_model *model)
+static double least_unary(const pm_model *model)
 {
-    double total = pm_survey_costs(model).least_sum;
+    double total = 0;
     for (int64_t i = 0; i < model->n; i++) {
         double least = INFINITY;
         for (int32_t a = 0; a < model->n_labels; a++)
@@ -25,6 +25,14 @@ double pm_termwise_bound(const pm_model *model)
         total += least;
     }
     return total;
+}
+
+int pm_termwise_bound(const pm_model *model, double *bound, pm_run *run)
+{
+    pm_survey survey;
+    int status = pm_survey_costs(model, &survey, run);
+    *bound = survey.least_sum + least_unary(model);
+    return status;
 }
 
 static int combine(const pm_landscape *landscape, const int32_t *other, double budget, int32_t *labels,
@@ -44,13 +52,15 @@ int pm_refine(const pm_model *model, double bound, int32_t *labels, double *ener
 {
     pm_arena arena = {0};
     pm_adjacency adjacency;
-    pm_landscape landscape = {model, &adjacency, model->unary, pm_survey_costs(model).low};
+    pm_survey survey;
     int status;
+    PM_TRY(pm_survey_costs(model, &survey, run));
+    pm_landscape landscape = {model, &adjacency, model->unary, survey.low};
     PM_TRY(pm_adjacency_build(&adjacency, model, &arena));
     PM_TRY(combine(&landscape, NULL, REPAIR_BUDGET, labels, run));
     *energy = energy_of(&landscape, labels, run);
     if (bound > -INFINITY && *energy > bound) {
-        double gap = *energy - bound, height = *energy - pm_termwise_bound(model);
+        double gap = *energy - bound, height = *energy - survey.least_sum - least_unary(model);
         PM_TRY(pm_search_anneal(&landscape, gap, gap >= FRUSTRATED * height, labels, run));
         *energy = energy_of(&landscape, labels, run);
     }
@@ -110,10 +120,11 @@ int pm_refine_plan(const pm_model *model, const pm_plan *first, const pm_plan *s
     refine_plan *plan = pm_plan_new(model, sizeof *plan);
     if (!plan) return PM_NO_MEMORY;
     *result = &plan->base;
-    pm_survey survey = pm_survey_costs(model);
+    pm_survey survey;
+    int status = pm_survey_costs(model, &survey, run);
     plan->base.open = open_plan, plan->base.solve = solve_plan;
     plan->parts[0] = first, plan->parts[1] = second, plan->least_pair = survey.low;
-    int status = pm_adjacency_build(&plan->adjacency, model, &plan->base.arena);
+    if (status == PM_OK) status = pm_adjacency_build(&plan->adjacency, model, &plan->base.arena);
     if (status != PM_OK || survey.high < INFINITY) return status;
     if (!(plan->possible = PM_NEW(&plan->base.arena, int32_t, model->n))) return PM_NO_MEMORY;
     pm_landscape landscape = {model, &plan->adjacency, model->unary, survey.low};

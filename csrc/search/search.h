@@ -27,7 +27,7 @@ int pm_search_anneal(const pm_landscape *landscape, double gap, bool frustrated,
                      pm_run *run);
 
 /* The sum of each term's least cost, from which gaps are measured. */
-double pm_termwise_bound(const pm_model *model);
+int pm_termwise_bound(const pm_model *model, double *bound, pm_run *run);
 
 /* Descent, repair and annealing, on the model's own costs; annealing needs a finite `bound`. */
 int pm_refine(const pm_model *model, double bound, int32_t *labels, double *energy, pm_run *run);

@@ -4,16 +4,18 @@ from perturbmap._core.base cimport *
 
 
 cdef extern from "search/search.h" nogil:
-    double pm_termwise_bound(const pm_model *model)
+    int pm_termwise_bound(const pm_model *model, double *bound, pm_run *run)
     int pm_refine(const pm_model *model, double bound, int32_t *labels, double *energy, pm_run *run)
     int pm_refine_plan(const pm_model *model, const pm_plan *first, const pm_plan *second, pm_plan **plan,
                        pm_run *run)
 
 
-def termwise_bound(Model model not None):
+def termwise_bound(Model model not None, Run run not None):
     cdef double bound
+    cdef int status
     with nogil:
-        bound = pm_termwise_bound(&model.c)
+        status = pm_termwise_bound(&model.c, &bound, &run.c)
+    run.check(status)
     return bound
 
 

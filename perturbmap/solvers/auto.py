@@ -31,7 +31,7 @@ CELLS_PER_DRAW = 2**18
 ARCS_AT_ONCE = 2**18
 ARCS_AS_LAST_RESORT = 2**22
 FEW_EDGES = 2**12
-GLASSY_GAP = 0.2
+GLASSY_GAP = 0.1
 
 
 def _if_applicable(
@@ -49,9 +49,11 @@ def _layered_arcs(model: MRF) -> int:
     return 0 if steps <= 1 else model.n_edges * steps * (1 if isinstance(model.pairwise, Linear) else steps)
 
 
-def _is_glassy(model: MRF, dual: Solution) -> bool:
+def _is_glassy(model: MRF, dual: Solution, run: Run) -> bool:
     """Whether the relaxation is so loose that roof duality would fix few labels, and take long over it."""
-    return GLASSY_GAP * (dual.energy - search.termwise_bound(model._core)) < dual.energy - dual.lower_bound
+    return (
+        GLASSY_GAP * (dual.energy - search.termwise_bound(model._core, run)) < dual.energy - dual.lower_bound
+    )
 
 
 def _searched(model: MRF, found: Solution, bound: float, run: Run) -> Solution:
@@ -70,7 +72,7 @@ def _approximate(model: MRF, dual: Solution, run: Run) -> Solution:
             best = _searched(model, best, -math.inf, run)
         moved = _if_applicable(expansion.solve, model, best.labels, run)
     else:
-        worthwhile = model.n_edges <= FEW_EDGES or not _is_glassy(model, dual)
+        worthwhile = model.n_edges <= FEW_EDGES or not _is_glassy(model, dual, run)
         moved = _if_applicable(qpbo.solve, model, best.labels, run) if worthwhile else None
     if moved:
         best = moved if moved.energy <= best.energy else best
@@ -108,7 +110,7 @@ def prepare(model: MRF, wanted: int, run: Run) -> Prepared:
     moves = dual = None
     if model.n_labels == 2:
         small = wanted & WANT_LABELS and model.n_edges <= FEW_EDGES
-        if small or not _is_glassy(model, trws.solve(model, None, run)):
+        if small or not _is_glassy(model, trws.solve(model, None, run), run):
             dual = _if_applicable(qpbo.prepare, model, wanted, run)
     elif wanted & WANT_LABELS and model.n_edges >= model.n_variables:  # messages solve a forest outright
         moves = _if_applicable(expansion.prepare, model, WANT_LABELS, run)

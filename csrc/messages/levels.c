@@ -1,0 +1,347 @@
+/* The order for any graph. A variable's level is one more than that of its earlier neighbours, and blocks
+ * are cut from levels. A long graph is first cut across into parts, of which every other one can be swept
+ * at once. A compact one has large levels, which threads divide. */
+#include "messages/wiring.h"
+
+enum { DEGREE_CLASSES = 16, MOST_DIVIDED = 256, TASK_PLACES = 1 << 12 };
+#define LEAST_FILL 0.35
+#define LEAST_SEGMENT_WORK 4e3
+
+/* Where a block's bundles, messages and tables start. */
+typedef struct {
+    int64_t later, earlier, message, table;
+} offsets;
+
+typedef struct {
+    const pm_wiring *wiring;
+    const pm_adjacency *adjacency;
+    int32_t *order, *levels, *n_earlier, *level_end;
+    int32_t n_levels, n_parts, last_level[PM_MAX_TRACKS * 2];
+    offsets *starts;  /* by block */
+    int32_t *holders; /* by 2 * slot + is_first: bundle * width + lane if wide, and else the port */
+} builder;
+
+PM_INLINE int32_t degree_of(const builder *self, int32_t i)
+{
+    return (int32_t)(self->adjacency->start[i + 1] - self->adjacency->start[i]);
+}
+
+/* Breadth first and reversed, which puts a tree's leaves first. Gives the size of the largest layer. */
+static int32_t order_by_breadth(const pm_adjacency *adjacency, int32_t n, int32_t *order, int32_t *seen,
+                                bool *is_forest)
+{
+    int32_t head = n, tail = n, n_components = 0, largest = 1;
+    for (int32_t root = 0; root < n; root++) {
+        if (seen[root]) continue;
+        seen[root] = 1, order[--tail] = root, n_components++;
+        while (head > tail) {
+            largest = PM_MAX(largest, head - tail);
+            int32_t i = order[--head];
+            for (int64_t k = adjacency->start[i]; k < adjacency->start[i + 1]; k++) {
+                int32_t j = adjacency->links[k].neighbour;
+                if (!seen[j]) seen[j] = 1, order[--tail] = j;
+            }
+        }
+    }
+    *is_forest = adjacency->start[n] / 2 == n - n_components;
+    return largest;
+}
+
+/* Stable. Leaves in starts[key] where that key ends. */
+static void sort_by_key(const int32_t *items, int32_t n, const int32_t *keys, int32_t n_keys, int32_t *starts,
+                        int32_t *sorted)
+{
+    memset(starts, 0, ((size_t)n_keys + 1) * sizeof *starts);
+    for (int32_t t = 0; t < n; t++) starts[keys[items[t]] + 1]++;
+    for (int32_t key = 0; key < n_keys; key++) starts[key + 1] += starts[key];
+    for (int32_t t = 0; t < n; t++) sorted[starts[keys[items[t]]]++] = items[t];
+}
+
+/* Leaves `order` sorted by level. */
+static int find_levels(builder *self, pm_arena *arena, pm_run *run)
+{
+    pm_network *network = self->wiring->network;
+    const pm_adjacency *adjacency = self->adjacency;
+    int32_t n = network->model->n, *order = self->order, *levels = self->levels;
+    int32_t *by_degree = PM_NEW(arena, int32_t, n), *classes = PM_NEW(arena, int32_t, n);
+    if (arena->failed) return PM_NO_MEMORY;
+    int32_t layer = order_by_breadth(adjacency, n, order, classes, &network->is_forest);
+    bool threaded = network->work >= PM_THREAD_WORK && !network->is_forest;
+    int32_t n_parts =
+        threaded ? PM_MIN(n / (2 * layer), (int32_t)PM_MIN(network->work / PM_THREAD_WORK + 4, PM_MAX_TRACKS))
+                 : 0;
+    self->n_parts = n_parts = PM_MAX(n_parts / 4 * 4, 1);
+    for (int32_t turn = 0; turn < n_parts; turn++) {
+        int64_t part = 2 * turn < n_parts ? 2 * turn : 2 * turn - n_parts + 1;
+        int32_t base = self->n_levels;
+        for (int64_t t = n * part / n_parts, end = n * (part + 1) / n_parts; t < end; t++) {
+            int32_t i = order[t], level = base, n_earlier = 0;
+            for (int64_t k = adjacency->start[i]; k < adjacency->start[i + 1]; k++) {
+                int32_t other = levels[adjacency->links[k].neighbour];
+                level = PM_MAX(level, other), n_earlier += other > 0;
+            }
+            int32_t n_later = degree_of(self, i) - n_earlier;
+            classes[i] =
+                PM_MIN(n_later, DEGREE_CLASSES - 1) * DEGREE_CLASSES + PM_MIN(n_earlier, DEGREE_CLASSES - 1);
+            levels[i] = level + 1, self->n_earlier[i] = n_earlier,
+            self->n_levels = PM_MAX(self->n_levels, level + 1);
+            if (t % PM_BLOCK == 0 && pm_poll(run) != PM_OK) return PM_STOPPED;
+        }
+        self->last_level[turn] = self->n_levels;
+    }
+    /* Variables of like degree waste the fewest lanes. */
+    sort_by_key(order, n, classes, DEGREE_CLASSES * DEGREE_CLASSES, self->level_end, by_degree);
+    sort_by_key(by_degree, n, levels, self->n_levels + 1, self->level_end, order);
+    return PM_OK;
+}
+
+/* Fills the blocks. From here on `level_end` counts blocks. */
+static int place_variables(builder *self)
+{
+    pm_network *network = self->wiring->network;
+    int64_t width = network->width, n_places = 0;
+    int32_t *ends = self->level_end;
+    for (int32_t level = 1; level <= self->n_levels; level++)
+        n_places += pm_round_up(ends[level] - ends[level - 1], width);
+    if (n_places > INT32_MAX) return PM_TOO_LARGE;
+    network->n_blocks = (int32_t)(n_places / width);
+    network->variables = PM_NEW(self->wiring->arena, int32_t, n_places);
+    network->blocks = PM_NEW(self->wiring->arena, pm_block_info, network->n_blocks);
+    if (self->wiring->arena->failed) return PM_NO_MEMORY;
+    for (int32_t level = 1, t = 0, place = 0; level <= self->n_levels; level++) {
+        while (t < ends[level]) network->variables[place++] = self->order[t++];
+        while (place % width) network->variables[place++] = -1;
+        ends[level] = (int32_t)(place / width);
+    }
+    return PM_OK;
+}
+
+PM_INLINE int32_t labels_of(const pm_network *network, int32_t i)
+{
+    bool own = network->width == 1 && network->form == PM_FORM_OWN;
+    return own ? pm_label_count(network->model, i) : network->model->n_labels;
+}
+
+PM_INLINE int32_t task_blocks(const pm_network *network) { return TASK_PLACES / network->width; }
+
+static int for_each_task(builder *self, pm_task task, pm_run *run)
+{
+    const pm_network *network = self->wiring->network;
+    return pm_parallel_on(run, network->work >= PM_THREAD_WORK ? run->n_threads : 1,
+                          pm_ceil_div(network->n_blocks, task_blocks(network)), task, self);
+}
+
+/* Leaves in starts[b + 1] what block b needs. */
+static int count_ports(void *argument, int64_t task, pm_run *run)
+{
+    const builder *self = argument;
+    const pm_network *network = self->wiring->network;
+    int64_t width = network->width, first = task * task_blocks(network);
+    for (int64_t b = first; b < PM_MIN(first + task_blocks(network), network->n_blocks); b++) {
+        const int32_t *variables = network->variables + b * width;
+        pm_block_info block = {.n_labels = labels_of(network, variables[0])};
+        for (int l = 0; l < width && variables[l] >= 0; l++) {
+            int32_t n_earlier = self->n_earlier[variables[l]];
+            block.n_earlier = PM_MAX(block.n_earlier, n_earlier);
+            block.n_later = PM_MAX(block.n_later, degree_of(self, variables[l]) - n_earlier);
+        }
+        int64_t near = block.n_labels, row = near * width, i = variables[0];
+        offsets size = {block.n_later, block.n_earlier, block.n_later * row,
+                        (block.n_later + block.n_earlier) * row * near};
+        if (width == 1 && network->form == PM_FORM_OWN) {
+            size.message = size.table = 0;
+            for (int64_t k = self->adjacency->start[i]; k < self->adjacency->start[i + 1]; k++) {
+                int32_t j = self->adjacency->links[k].neighbour, far = labels_of(network, j);
+                size.table += near * far,
+                    size.message += self->levels[j] > self->levels[i] ? PM_MAX(near, far) : 0;
+            }
+        }
+        network->blocks[b] = block, self->starts[b + 1] = size;
+    }
+    return pm_poll(run);
+}
+
+static void wire_narrow(const builder *self, int64_t b)
+{
+    const pm_network *network = self->wiring->network;
+    const pm_block_info *block = &network->blocks[b];
+    int32_t i = network->variables[b], used[2] = {block->n_later, 0};
+    offsets next = self->starts[b];
+    for (int64_t k = self->adjacency->start[i]; k < self->adjacency->start[i + 1]; k++) {
+        pm_link link = self->adjacency->links[k];
+        bool later = self->levels[link.neighbour] > self->levels[i];
+        int32_t far = labels_of(network, link.neighbour), end = (int32_t)(2u * link.slot + link.is_first);
+        int64_t index = block->port + used[later]++;
+        pm_port port = {next.message,
+                        pm_shared_table(self->wiring, link.is_first),
+                        later ? (int32_t)next.later : end ^ 1,
+                        {far}};
+        if (network->form == PM_FORM_OWN) {
+            pm_wire_own_table(network, i, 0, link, port.table = next.table);
+            next.table += (int64_t)block->n_labels * far;
+        }
+        network->ports[index] = port;
+        if (!later) continue;
+        self->holders[end] = (int32_t)index, next.later++, next.message += PM_MAX(block->n_labels, far);
+        pm_store(network, network->weights, port.bundle, network->model->weights[link.slot]);
+        if (network->ends) network->ends[port.bundle] = end;
+    }
+    network->shares[b] = pm_share(self->wiring, block->n_later, block->n_earlier);
+}
+
+static void wire_wide(const builder *self, int64_t b)
+{
+    const pm_network *network = self->wiring->network;
+    const pm_block_info *block = &network->blocks[b];
+    int64_t k = network->model->n_labels, row = k * PM_LANES;
+    pm_port *ports = network->ports + block->port;
+    offsets start = self->starts[b];
+    for (int32_t p = 0; p < block->n_later + block->n_earlier; p++) {
+        int32_t bundle =
+            (int32_t)(p < block->n_later ? start.later + p
+                                         : network->state_size / row + start.earlier + p - block->n_later);
+        ports[p] = (pm_port){
+            bundle * row, network->form == PM_FORM_OWN ? start.table + p * row * k : 0, bundle, {bundle}};
+        if (p < block->n_later) network->exact_place[bundle] = bundle;
+        if (network->ends) memset(network->ends + bundle * PM_LANES, -1, PM_LANES * sizeof(int32_t));
+    }
+    for (int l = 0; l < PM_LANES; l++) {
+        int32_t i = network->variables[b * PM_LANES + l], used[2] = {block->n_later, 0};
+        for (int64_t t = 0; i >= 0 && t < degree_of(self, i); t++) {
+            pm_link link = self->adjacency->links[self->adjacency->start[i] + t];
+            bool later = self->levels[link.neighbour] > self->levels[i];
+            const pm_port *port = ports + used[later]++;
+            int32_t at = port->bundle * PM_LANES + l, end = (int32_t)(2u * link.slot + link.is_first);
+            self->holders[end] = at, network->sources[at] = (end ^ 1) + 1;
+            pm_store(network, network->weights, at, network->model->weights[link.slot]);
+            if (network->ends) network->ends[at] = end ^ !later;
+            if (network->form == PM_FORM_OWN) pm_wire_own_table(network, i, l, link, port->table);
+        }
+        network->shares[b * PM_LANES + l] = pm_share(self->wiring, used[1], used[0] - block->n_later);
+    }
+}
+
+/* Until join_ends, a port names the other end of each edge in place of what holds it. */
+static int wire_blocks(void *argument, int64_t task, pm_run *run)
+{
+    const builder *self = argument;
+    const pm_network *network = self->wiring->network;
+    int64_t first = task * task_blocks(network);
+    for (int64_t b = first; b < PM_MIN(first + task_blocks(network), network->n_blocks); b++) {
+        (network->width == 1 ? wire_narrow : wire_wide)(self, b);
+        if (b % 64 == 63 && pm_poll(run) != PM_OK) return PM_STOPPED;
+    }
+    return PM_OK;
+}
+
+static int join_ends(void *argument, int64_t task, pm_run *run)
+{
+    const builder *self = argument;
+    const pm_network *network = self->wiring->network;
+    int64_t first = task * task_blocks(network);
+    for (int64_t b = first; b < PM_MIN(first + task_blocks(network), network->n_blocks); b++) {
+        const pm_block_info *block = &network->blocks[b];
+        for (int32_t p = network->width == 1 ? block->n_later : 0; p < block->n_later + block->n_earlier;
+             p++) {
+            pm_port *port = network->ports + block->port + p;
+            if (network->width == 1) {
+                const pm_port *other = network->ports + self->holders[port->bundle];
+                port->bundle = other->bundle, port->message = other->message;
+                continue;
+            }
+            int32_t *sources = network->sources + port->sources * PM_LANES;
+            for (int l = 0; l < PM_LANES; l++) sources[l] = self->holders[sources[l] - 1];
+        }
+    }
+    return pm_poll(run);
+}
+
+PM_INLINE int64_t work_before(const builder *self, int32_t block)
+{
+    return self->starts[block].later + self->starts[block].earlier + block;
+}
+
+/* Adds a stage of the blocks up to `last`, shared evenly among the first `n_used` tracks. */
+static void add_stage(const builder *self, pm_schedule *schedule, int32_t last, int32_t n_used)
+{
+    int32_t *starts = schedule->segment_start + schedule->n_stages * schedule->n_tracks, block = starts[0];
+    int64_t before = work_before(self, block), work = work_before(self, last) - before;
+    for (int32_t track = 1; track <= schedule->n_tracks; track++) {
+        while (block < last && (work_before(self, block) - before) * n_used < work * track) block++;
+        starts[track] = block;
+    }
+    schedule->n_stages += last > starts[0];
+}
+
+static int make_schedule(const builder *self)
+{
+    pm_network *network = self->wiring->network;
+    pm_schedule *schedule = &network->schedule;
+    *schedule = (pm_schedule){
+        .n_tracks = PM_MAX(self->n_parts / 2, 1), .n_steps = 1, .step_blocks = network->n_blocks};
+    if (self->n_parts == 1 && !network->is_forest)
+        for (double work = PM_THREAD_WORK; work <= network->work && schedule->n_tracks < PM_MAX_TRACKS;
+             work *= 4)
+            schedule->n_tracks *= 2;
+    int32_t n_tracks = schedule->n_tracks;
+    schedule->segment_start =
+        PM_NEW(self->wiring->arena, int32_t, (n_tracks > 1 ? 2 * MOST_DIVIDED + 2 : 1) * n_tracks + 1);
+    if (!schedule->segment_start) return PM_NO_MEMORY;
+    if (self->n_parts > 1) {
+        for (int32_t turn = 0; turn < self->n_parts; turn++)
+            schedule->segment_start[turn + 1] = self->level_end[self->last_level[turn]];
+        schedule->n_stages = 2;
+        return PM_OK;
+    }
+    double total = (double)work_before(self, network->n_blocks);
+    double least = total * PM_MAX(1.0 / MOST_DIVIDED, n_tracks * LEAST_SEGMENT_WORK / network->work);
+    for (int32_t level = 1; n_tracks > 1 && level <= self->n_levels; level++) {
+        int32_t first = self->level_end[level - 1], last = self->level_end[level];
+        if ((double)(work_before(self, last) - work_before(self, first)) <= least) continue;
+        add_stage(self, schedule, first, 1), add_stage(self, schedule, last, n_tracks);
+    }
+    add_stage(self, schedule, network->n_blocks, 1);
+    return PM_OK;
+}
+
+int pm_wire_levels(const pm_wiring *wiring, const pm_adjacency *adjacency, bool *fitted, pm_run *run)
+{
+    pm_network *network = wiring->network;
+    int64_t n = network->model->n, width = network->width;
+    pm_arena arena = {0};
+    builder self = {.wiring = wiring, .adjacency = adjacency};
+    self.order = PM_NEW(&arena, int32_t, n), self.levels = PM_NEW(&arena, int32_t, n);
+    self.n_earlier = PM_NEW(&arena, int32_t, n);
+    self.level_end = PM_NEW(&arena, int32_t, PM_MAX(n, DEGREE_CLASSES * DEGREE_CLASSES) + 2);
+    int status;
+    PM_TRY(find_levels(&self, &arena, run));
+    if (width > 1 && (network->is_forest || self.n_levels * (LEAST_FILL * PM_LANES) > (double)n)) goto done;
+    PM_TRY(place_variables(&self));
+    self.starts = PM_NEW(&arena, offsets, (int64_t)network->n_blocks + 1);
+    PM_TRY(pm_arena_status(&arena));
+    PM_TRY(for_each_task(&self, count_ports, run));
+    offsets total = self.starts[0] = (offsets){.later = width > 1};
+    int64_t n_ports = 0;
+    for (int32_t b = 0; b < network->n_blocks; b++) {
+        offsets size = self.starts[b + 1];
+        total = (offsets){total.later + size.later, total.earlier + size.earlier,
+                          total.message + size.message, total.table + size.table};
+        network->blocks[b].port = n_ports, n_ports += size.later + size.earlier, self.starts[b + 1] = total;
+    }
+    if (width > 1 && 2 * (double)wiring->survey.n_edges < LEAST_FILL * PM_LANES * (double)n_ports) goto done;
+
+    *fitted = true, network->sends_rows = width > 1;
+    network->n_bundles = total.later, network->message_size = network->state_size = total.message;
+    if (width > 1)
+        network->n_source_rows = network->n_bundles += total.earlier, network->n_exact_places = total.later;
+    PM_TRY(pm_wire_allocate(wiring, n_ports, total.table, total.later));
+    PM_TRY(make_schedule(&self));
+    /* The entry before the first stands for no edge. */
+    if (!(self.holders = PM_NEW(&arena, int32_t, 2 * network->model->n_slots + 1))) PM_TRY(PM_NO_MEMORY);
+    self.holders++;
+    PM_TRY(for_each_task(&self, wire_blocks, run));
+    status = for_each_task(&self, join_ends, run);
+done:
+    pm_arena_free(&arena);
+    return status;
+}

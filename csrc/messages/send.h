@@ -1,0 +1,252 @@
+/* The passes that send messages, in their own precision. */
+
+/* The commonest costs take fewer steps than `convolve` does. The first two need weights that are finite and
+ * not negative, and the third needs that or two labels. */
+enum { LEAST_POTTS, LEAST_BAND, PRODUCT_POTTS, ANY_COST };
+/* Messages in so many floats outgrow the cache, so gathering asks for them this many ports early. */
+enum { CACHED_MESSAGES = 1 << 19, PORTS_AHEAD = 4, COAST_AHEAD = 32 };
+
+static int style_of(const pm_network *network)
+{
+    if (WIDTH == 1 || network->form != PM_FORM_BAND || network->forbids_pairs) return ANY_COST;
+    if (network->ring == PM_RING_MIN)
+        return !network->attractive ? ANY_COST : network->reach == 1 ? LEAST_POTTS : LEAST_BAND;
+    bool is_potts = network->reach == 1 && (network->attractive || network->model->n_labels == 2);
+    return network->ring == PM_RING_PRODUCT && is_potts ? PRODUCT_POTTS : ANY_COST;
+}
+
+/* The unary costs plus the messages of `n_ports` ports. */
+PM_INLINE void sum_belief(const visitor *self, int64_t index, int64_t count, const pm_port *ports,
+                          int32_t n_ports)
+{
+    real *belief = self->belief;
+    const real *messages = self->sweep->messages;
+    const real *sum = (real *)self->sweep->costs + index * self->network->model->n_labels * WIDTH;
+    if (n_ports == 0) memcpy(belief, sum, (size_t)count * WIDTH * sizeof *sum);
+    for (; n_ports >= 4; n_ports -= 4, ports += 4, sum = belief) {
+        const real *first = messages + ports[0].message, *second = messages + ports[1].message;
+        const real *third = messages + ports[2].message, *fourth = messages + ports[3].message;
+        EACH_LABEL(a, count)
+            EACH_LANE(l)
+                belief[AT(a)] = (sum[AT(a)] + first[AT(a)]) + (second[AT(a)] + third[AT(a)]) + fourth[AT(a)];
+    }
+    if (n_ports >= 2) {
+        const real *first = messages + ports[0].message, *second = messages + ports[1].message;
+        EACH_LABEL(a, count)
+            EACH_LANE(l) belief[AT(a)] = sum[AT(a)] + (first[AT(a)] + second[AT(a)]);
+        ports += 2, sum = belief;
+    }
+    if (n_ports % 2)
+        EACH_LABEL(a, count)
+            EACH_LANE(l) belief[AT(a)] = sum[AT(a)] + messages[ports->message + AT(a)];
+}
+
+/* Each of the next three turns self->in, whose least is `least`, into a message. */
+PM_INLINE void send_least(const visitor *self, int style, const pairing *pair, const real *restrict least,
+                          real *restrict message)
+{
+    real *restrict in = self->in, *restrict costs = self->spare, cap[WIDTH], infinity = self->infinity;
+    int64_t count = pair->n_out, band = style == LEAST_BAND ? pair->reach : 1;
+    EACH_LANE(l) cap[l] = weighted(pair->weights[l], pair->profile[band]);
+    for (int64_t t = 1; t < band; t++)
+        EACH_LANE(l) {
+            costs[AT(t)] = pair->weights[l] * pair->profile[t];
+            in[AT(-t)] = in[AT(count - 1 + t)] = infinity;
+        }
+    EACH_LABEL(b, count) {
+        real total[WIDTH];
+        EACH_LANE(l) total[l] = COPY(in[AT(b)]);
+        for (int64_t t = 1; t < band; t++)
+            EACH_LANE(l) total[l] = PM_MIN(total[l], PM_MIN(in[AT(b - t)], in[AT(b + t)]) + costs[AT(t)]);
+        EACH_LANE(l) message[AT(b)] = PM_MIN(total[l] - least[l], cap[l]);
+    }
+}
+
+PM_INLINE void send_product(const visitor *self, const pairing *pair, const real *restrict least,
+                            real *restrict message)
+{
+    real *restrict in = self->in, apart[WIDTH], total[WIDTH], most[WIDTH];
+    EACH_LANE(l) apart[l] = real_exp(-weighted(pair->weights[l], pair->profile[1])), total[l] = 0;
+    EACH_LABEL(a, pair->n_in)
+        EACH_LANE(l) total[l] += in[AT(a)] = real_exp(least[l] - in[AT(a)]);
+    EACH_LANE(l) total[l] *= apart[l], most[l] = total[l] + (1 - apart[l]);
+    EACH_LABEL(b, pair->n_out)
+        EACH_LANE(l) message[AT(b)] = real_log(most[l] / (total[l] + (1 - apart[l]) * in[AT(b)]));
+}
+
+PM_INLINE void send_odds(const visitor *self, const pairing *pair, real *restrict message)
+{
+    const real *restrict in = self->in;
+    real apart[WIDTH], odds[WIDTH];
+    EACH_LANE(l) apart[l] = real_exp(-weighted(pair->weights[l], pair->profile[1]));
+    EACH_LANE(l) odds[l] = real_exp(PM_MIN(in[l] - in[AT(1)], in[AT(1)] - in[l]));
+    EACH_LANE(l) {
+        real cost = real_log((1 + apart[l] * odds[l]) / (odds[l] + apart[l]));
+        cost = in[l] < in[AT(1)] ? cost : -cost;
+        message[l] = PM_MAX(-cost, 0), message[AT(1)] = PM_MAX(cost, 0);
+    }
+}
+
+/* Gives in `least` what it took off the message. Blocks may descend while their rows ascend, which the
+ * processor's own prefetching does not follow: the next lie `ahead` rows of costs and `bundles_ahead` rows of
+ * messages from this one's. */
+PM_INLINE void send(const visitor *self, int style, int fixed, int64_t index, const pm_port *port,
+                    int64_t ahead, int64_t bundles_ahead, real *restrict least)
+{
+    const pm_network *network = self->network;
+    const real *weights = (real *)network->weights + (int64_t)port->bundle * WIDTH;
+    pairing pair = pairing_of(self, fixed, &network->blocks[index], port, weights, network->tables);
+    real *message = (real *)self->sweep->messages + port->message;
+    real *restrict in = self->in, infinity = self->infinity, shares[WIDTH], low[WIDTH];
+    PREFETCH(weights, bundles_ahead * WIDTH), PREFETCH(network->shares, (index + ahead) * WIDTH);
+    EACH_LANE(l) shares[l] = network->shares[AT(index)] * (1 - self->greed) + self->greed, low[l] = infinity;
+    EACH_LABEL(a, pair.n_in) {
+        PREFETCH(message, (bundles_ahead * pair.n_in + a) * WIDTH);
+        PREFETCH((real *)self->sweep->costs, ((index + ahead) * pair.n_in + a) * WIDTH);
+        EACH_LANE(l) {
+            real cost = shares[l] * self->belief[AT(a)] - message[AT(a)];
+            in[AT(a)] = cost = style == ANY_COST ? PM_MIN(cost, infinity) : cost;
+            low[l] = PM_MIN(low[l], cost);
+        }
+    }
+    bool as_rows = WIDTH > 1 && network->sends_rows;
+    real *target = as_rows ? self->fetched : message;
+    if (style == ANY_COST) {
+        convolve(network->ring, fixed, &pair, in, self->spare, self->out, least);
+        normalise(self, &pair, least, target);
+    } else if (style != PRODUCT_POTTS) {
+        send_least(self, style, &pair, low, target);
+        EACH_LANE(l) least[l] = COPY(low[l]);
+    } else if (fixed == 2) {
+        send_odds(self, &pair, target);
+    } else {
+        send_product(self, &pair, low, target);
+    }
+    if (as_rows) leave_as_rows(pair.n_out, target, message);
+}
+
+/* The dual is the least of each edge's term and of what each variable keeps, as in `certify`. */
+PM_INLINE void send_measured(const visitor *self, int style, int fixed, int64_t index, int64_t ahead)
+{
+    const pm_network *network = self->network;
+    const pm_block_info *block = &network->blocks[index];
+    real shared[WIDTH], least[WIDTH];
+    double gained[WIDTH];
+    find_least(self->belief, label_count(fixed, block->n_labels), shared);
+    EACH_LANE(l) gained[l] = shared[l], shared[l] *= network->shares[AT(index)];
+    for (const pm_port *port = network->ports + block->port, *end = port + block->n_later; port < end;
+         port++) {
+        const real *weights = (real *)network->weights + (int64_t)port->bundle * WIDTH;
+        send(self, style, fixed, index, port, ahead, ahead * block->n_later, least);
+        EACH_LANE(l) least[l] = weights[l] != 0 ? least[l] - shared[l] : 0;
+        EACH_LANE(l) gained[l] += least[l];
+    }
+    add_lanes(&self->lanes->bound, gained);
+}
+
+/* `step` says which way the pass goes through the rows of sources. */
+static void receive(const visitor *self, const pm_port *port, int64_t count, int step)
+{
+    const pm_network *network = self->network;
+    real *messages = self->sweep->messages;
+    if (network->sends_rows && network->message_size > CACHED_MESSAGES) {
+        int64_t row = PM_CLIP(port->sources + step * PORTS_AHEAD, 0, network->n_source_rows - 1);
+        for (int l = 0; l < WIDTH; l++) PREFETCH(messages, network->sources[AT(row)] * count);
+    }
+    gather(self, port, count, messages, NULL, messages + port->message);
+}
+
+/* Carries the messages from later blocks on along their last change (after Nesterov 1983). */
+PM_INLINE void coast(const visitor *self, int64_t count, const pm_block_info *block, real momentum)
+{
+    real longest = (real)self->network->longest_step;
+    for (const pm_port *port = self->network->ports + block->port, *end = port + block->n_later; port < end;
+         port++) {
+        real *restrict now = (real *)self->sweep->messages + port->message;
+        real *restrict before = (real *)self->sweep->previous + port->message;
+        EACH_LABEL(a, count) {
+            PREFETCH(before, (count + a + COAST_AHEAD) * WIDTH),
+                PREFETCH(now, (count + a + COAST_AHEAD) * WIDTH);
+            EACH_LANE(l) {
+                /* In this order the step between two infinite messages is finite. */
+                real fresh = now[AT(a)], step = PM_MAX(fresh - before[AT(a)], -longest);
+                now[AT(a)] = fresh + momentum * PM_MIN(step, longest), before[AT(a)] = COPY(fresh);
+            }
+        }
+    }
+}
+
+/* Damps the messages that a block has just had from later ones, and measures their relative change. */
+PM_INLINE void settle(const visitor *self, int64_t count, const pm_block_info *block)
+{
+    real *restrict change = self->lanes->change, damping = (real)self->sweep->damping;
+    for (const pm_port *port = self->network->ports + block->port, *end = port + block->n_later; port < end;
+         port++) {
+        real *restrict now = (real *)self->sweep->messages + port->message;
+        real *restrict before = (real *)self->sweep->previous + port->message;
+        EACH_LABEL(a, count)
+            EACH_LANE(l) {
+                real fresh = PM_MIN(now[AT(a)], CEILING), step = PM_MIN(before[AT(a)], CEILING) - fresh;
+                real size = PM_MAX(step, -step) / (1 + fresh);
+                change[l] = PM_MAX(change[l], size);
+                before[AT(a)] = now[AT(a)] += damping * step;
+            }
+    }
+}
+
+static void report(const visitor *self, int64_t index)
+{
+    const pm_network *network = self->network;
+    const pm_block_info *block = &network->blocks[index];
+    int64_t k = network->model->n_labels, count = block->n_labels;
+    for (int l = 0; l < WIDTH; l++) {
+        int32_t i = network->variables[AT(index)];
+        if (i >= 0)
+            EACH_LABEL(a, k) self->sweep->beliefs[i * k + a] = a < count ? self->belief[AT(a)] : INF;
+    }
+    for (int32_t p = 0; self->sweep->cavities && p < block->n_later + block->n_earlier; p++) {
+        const pm_port *port = network->ports + block->port + p;
+        const real *message = (real *)self->sweep->messages + port->message;
+        for (int l = 0; l < WIDTH; l++) {
+            int32_t end = network->ends[AT((int64_t)port->bundle)];
+            if (end < 0) continue;
+            double *cavity = self->sweep->cavities + (end ^ (p < block->n_later)) * k;
+            EACH_LABEL(a, k) cavity[a] = a < count ? without(self->belief[AT(a)], message[AT(a)], INF) : INF;
+        }
+    }
+}
+
+PM_INLINE void pass_messages(const visitor *self, int style, int fixed, int32_t first, int32_t last)
+{
+    const pm_sweep *sweep = self->sweep;
+    const pm_network *network = self->network;
+    bool backward = sweep->pass >= PM_PASS_BACKWARD, coasts = !backward && sweep->momentum > 0;
+    bool settles = sweep->pass == PM_PASS_SETTLE,
+         measures = style != PRODUCT_POTTS && sweep->pass == PM_PASS_MEASURE;
+    real momentum = (real)PM_MIN(sweep->momentum, sweep->age / (sweep->age + 3.0));
+    int step = backward ? -1 : 1;
+    int64_t ahead = step * (1 + 24 / network->model->n_labels);
+    for (int64_t t = 0; t < last - first; t++) {
+        int64_t index = backward ? last - 1 - t : first + t;
+        const pm_block_info *block = &network->blocks[index];
+        const pm_port *ports = network->ports + block->port;
+        const pm_port *from = ports + (backward ? 0 : block->n_later),
+                      *to = ports + (backward ? block->n_later : 0);
+        int32_t n_ports = block->n_later + block->n_earlier,
+                n_sent = backward ? block->n_earlier : block->n_later;
+        int64_t count = label_count(fixed, block->n_labels);
+        for (int32_t p = 0; WIDTH > 1 && p < n_ports - n_sent; p++)
+            if (gathers(from + p)) receive(self, from + p, count, step);
+        if (coasts) coast(self, count, block, momentum);
+        if (settles) settle(self, count, block);
+        sum_belief(self, index, count, ports, n_ports);
+        if (sweep->beliefs) report(self, index);
+        if (measures) {
+            send_measured(self, style, fixed, index, ahead);
+            continue;
+        }
+        real least[WIDTH];
+        for (int32_t p = 0; p < n_sent; p++)
+            send(self, style, fixed, index, to + p, ahead, ahead * n_sent, least);
+    }
+}

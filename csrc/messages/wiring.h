@@ -1,0 +1,57 @@
+/* What the two orders of a sweep share while they build a network. Messages travel as far in one sweep as
+ * the order has unbroken chains, so both keep those of a plain scan, and group the variables that do not
+ * wait for each other. */
+#ifndef PM_WIRING_H
+#define PM_WIRING_H
+
+#include "base/elementary.h"
+#include "messages/network.h"
+#include "messages/survey.h"
+
+typedef struct {
+    pm_network *network;
+    pm_arena *arena;
+    pm_survey survey;
+    int algorithm;
+} pm_wiring;
+
+/* Each builds the network, unless too many lanes would be empty. The first is for wide grids. */
+int pm_wire_strips(const pm_wiring *wiring, bool *fitted, pm_run *run);
+int pm_wire_levels(const pm_wiring *wiring, const pm_adjacency *adjacency, bool *fitted, pm_run *run);
+
+/* Makes the arrays of ports and bundles, once the network's counts are set. */
+int pm_wire_allocate(const pm_wiring *wiring, int64_t n_ports, int64_t own_tables, int64_t n_later_bundles);
+
+void pm_wire_own_table(const pm_network *network, int32_t i, int lane, pm_link link, int64_t table);
+
+/* A tiny weight must not pass for an absent edge. */
+PM_INLINE float pm_rounded(double value)
+{
+    return (float)(value == 0 ? 0 : copysign(PM_MAX(fabs(value), 1e-36), value));
+}
+
+PM_INLINE void pm_store(const pm_network *network, void *array, int64_t at, double value)
+{
+    if (network->width == 1)
+        ((double *)array)[at] = value;
+    else
+        ((float *)array)[at] = pm_rounded(value);
+}
+
+/* Where a shared table starts for one end of an edge. */
+PM_INLINE int64_t pm_shared_table(const pm_wiring *wiring, bool is_first)
+{
+    int64_t k = wiring->network->model->n_labels;
+    return is_first || wiring->survey.symmetric ? 0 : k * k;
+}
+
+/* TRW-S divides a belief among the chains through its variable. Rounded down, the shares never exceed 1. */
+PM_INLINE float pm_share(const pm_wiring *wiring, int32_t n_later, int32_t n_earlier)
+{
+    int32_t n_chains = PM_MAX(n_later, n_earlier);
+    if (wiring->algorithm != PM_TRWS || wiring->network->is_forest || n_chains == 0) return 1;
+    float share = 1 / (float)n_chains;
+    return (double)share * n_chains > 1 ? pm_bits_float(pm_float_bits(share) - 1) : share;
+}
+
+#endif
