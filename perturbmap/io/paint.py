@@ -2,36 +2,26 @@
 
 import itertools
 import math
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from perturbmap._types import Floats, Labels, Mask
+from perturbmap.io.blends import confirmed_marks
+from perturbmap.io.inks import Colours, Ink, UnclearPaintError, hex_code
 
-Colours: TypeAlias = NDArray[np.int16]  # (*shape, 3)
 Place: TypeAlias = tuple[NDArray[np.intp], ...]  # some pixels' coordinates along each axis
 
 MAX_INKS = 64
 
 _FAINTEST = 32  # a smaller difference from the backdrop is not paint
 _SAME_INK, _SAME_PLAIN_INK = 40, 12  # distances between colours
-_SAME_HUE, _DOUBTFUL_HUE = 15, 33  # degrees
+_SAME_HUE = 15  # degrees
 _STRONGEST_ARTEFACT = 75
 _LEAST_PATCH = 9  # pixels
 _MOST_INKS_IN_STROKE = 8
 _MOST_SHOWING_THROUGH = 0.35
-
-
-class UnclearPaintError(ValueError):
-    """The image does not show separate strokes of plain colours."""
-
-
-@dataclass(frozen=True)
-class _Ink:
-    colour: Floats
-    plain: bool  # it fills some area evenly, so it is not a brush's fringe
 
 
 def difference(first: Colours, second: Colours) -> NDArray[np.int16]:
@@ -49,10 +39,6 @@ def is_flat(codes: NDArray[np.generic]) -> Mask:
     return flat
 
 
-def hex_code(colour: Floats) -> str:
-    return "#" + bytes(np.rint(colour).astype(np.uint8)).hex()
-
-
 def _codes(colours: NDArray[np.generic]) -> NDArray[np.int32]:
     red, green, blue = (colours[..., c].astype(np.int32) for c in range(3))
     return red << 16 | green << 8 | blue
@@ -66,11 +52,11 @@ def _off_blend(colours: Floats, start: Floats, end: Floats, least: float = 0.0) 
     return distance
 
 
-def _same_hue(colours: Floats, ink: Floats, degrees: float = _SAME_HUE) -> Mask:
+def _same_hue(colours: Floats, ink: Floats) -> Mask:
     """JPEG darkens and bleaches a stroke, and so does a photograph beneath it, but its hue survives."""
     tints, tint = colours - colours.mean(axis=-1, keepdims=True), ink - ink.mean()
     lengths, length = np.linalg.norm(tints, axis=-1), np.linalg.norm(tint)
-    aligned = tints @ tint > math.cos(math.radians(degrees)) * lengths * length
+    aligned = tints @ tint > math.cos(math.radians(_SAME_HUE)) * lengths * length
     same: Mask = aligned & (np.minimum(lengths, length) > _FAINTEST)
     return same
 
@@ -88,21 +74,21 @@ def _share_near(colours: Floats, colour: Floats) -> float:
     return float(np.mean(np.linalg.norm(colours - colour, axis=1) <= _SAME_PLAIN_INK))
 
 
-def _plain_inks(colours: Floats, flat: Mask) -> list[_Ink]:
+def _plain_inks(colours: Floats, flat: Mask) -> list[Ink]:
     """The colours that fill a patch exactly, apart from the steps of a slow fade."""
     codes = _codes(colours)
     if np.all(codes == codes[0]):
-        return [_Ink(colours[0], len(colours) >= _LEAST_PATCH)]
+        return [Ink(colours[0], len(colours) >= _LEAST_PATCH)]
     patches, places, counts = np.unique(codes[flat], return_index=True, return_counts=True)
     largest = [i for i in np.argsort(-counts)[: MAX_INKS + 1] if counts[i] >= _LEAST_PATCH]
     return [
-        _Ink(colour, True)
+        Ink(colour, True)
         for code, colour in zip(patches[largest], colours[flat][places[largest]], strict=True)
         if np.mean(codes == code) > _share_near(colours, colour) / 2
     ]
 
 
-def _stroke_inks(colours: Floats, beneath: Floats, strength: NDArray[np.int16], flat: Mask) -> list[_Ink]:
+def _stroke_inks(colours: Floats, beneath: Floats, strength: NDArray[np.int16], flat: Mask) -> list[Ink]:
     """The colours in one connected stroke, whose other pixels blend them with what lies beneath."""
     inks = _plain_inks(colours, flat)
     most, unexplained, n_tried = len(inks) + _MOST_INKS_IN_STROKE, np.arange(len(colours)), 0
@@ -118,17 +104,17 @@ def _stroke_inks(colours: Floats, beneath: Floats, strength: NDArray[np.int16], 
         core = _core_colour(colours[unexplained], strength[unexplained])
         # Greys differ by strength alone, so an even one is not taken for a lighter touch of another.
         even_grey = np.ptp(core) < _SAME_PLAIN_INK and _share_near(colours, core) > 0.2
-        inks.append(_Ink(core, bool(even_grey) and len(colours) >= 10 * _LEAST_PATCH))
+        inks.append(Ink(core, bool(even_grey) and len(colours) >= 10 * _LEAST_PATCH))
     raise UnclearPaintError("its marks are not of a few plain colours")
 
 
-def _place_among(inks: list[_Ink], ink: _Ink, beneath: Floats) -> int:
+def _place_among(inks: list[Ink], ink: Ink, beneath: Floats) -> int:
     """The index of the known ink that this one is, pressed harder or softer. A new one is added."""
 
-    def gap(old: _Ink) -> float:
+    def gap(old: Ink) -> float:
         return float(np.linalg.norm(old.colour - ink.colour))
 
-    def is_same(old: _Ink) -> bool:
+    def is_same(old: Ink) -> bool:
         if old.plain and ink.plain:
             return gap(old) <= (_SAME_INK if np.ptp(ink.colour) < _SAME_PLAIN_INK else _SAME_PLAIN_INK)
         return bool(_same_hue(ink.colour, old.colour)) or any(
@@ -176,7 +162,7 @@ def _is_lossy(strength: NDArray[np.int16]) -> bool:
     return bool(np.count_nonzero(crests) > max(0.03 * np.count_nonzero(faint), _LEAST_PATCH))
 
 
-def _real_inks(inks: list[_Ink], marks: Labels, leading: set[int], *, distorted: bool) -> Mask:
+def _real_inks(inks: list[Ink], marks: Labels, leading: set[int]) -> Mask:
     """Which inks are more than a thin rim on another's strokes. Refuses those that could be either."""
     marked = marks > 0
     sizes, cores = (
@@ -187,16 +173,14 @@ def _real_inks(inks: list[_Ink], marks: Labels, leading: set[int], *, distorted:
     )
     for ink in itertools.compress(inks, ~real & (sizes > sizes[real].min(initial=marks.size) / 2)):
         raise UnclearPaintError(f"{hex_code(ink.colour)} could be a thin stroke or the rim of another")
-    for first, second in itertools.combinations(itertools.compress(inks, real), 2):
-        if (
-            distorted
-            and not (first.plain and second.plain)
-            and _same_hue(first.colour, second.colour, _DOUBTFUL_HUE)
-        ):
-            raise UnclearPaintError(
-                f"{hex_code(first.colour)} and {hex_code(second.colour)} could be one blurred colour"
-            )
     return real
+
+
+def _is_crisp(colours: Colours, painted: Mask, marks: Labels, inks: list[Ink]) -> bool:
+    """Whether every painted pixel has just the colour of its ink."""
+    return np.array_equal(
+        colours[painted], np.array([(-1,) * 3, *(ink.colour for ink in inks)])[marks[painted]]
+    )
 
 
 def find_strokes(
@@ -224,7 +208,7 @@ def find_strokes(
     _check_opaque(colours, backdrop, strokes)
 
     flat = is_flat(_codes(colours)) & (not lossy)
-    marks, inks = np.zeros(strength.shape, np.int32), list[_Ink]()
+    marks, inks = np.zeros(strength.shape, np.int32), list[Ink]()
     leading = set[int]()
     for at in strokes:
         paint, beneath = colours[at].astype(float), backdrop[at].astype(float)
@@ -239,6 +223,15 @@ def find_strokes(
         marks[at] = np.where(covered | (gap <= _SAME_INK / 2), numbers[nearest], 0)
     if np.mean(painted & (marks == 0)) > 0.3:
         raise UnclearPaintError("much of it is neither plain paint nor blank")
-    real = _real_inks(inks, marks, leading, distorted=lossy or any(backdrop.strides))
-    renumbered = np.array([0, *(np.cumsum(real) * real)], np.int32)
-    return renumbered[marks], [ink.colour for ink in itertools.compress(inks, real)]
+    real = _real_inks(inks, marks, leading)
+    marks = np.array([0, *(np.cumsum(real) * real)], np.int32)[marks]
+    inks = list(itertools.compress(inks, real))
+    if opacity is None and len(inks) > 1 and (lossy or not _is_crisp(colours, painted, marks, inks)):
+        shown = painted.any(axis=(-2, -1)) if marks.ndim == 3 else ...
+        beneath = (
+            backdrop[shown]
+            if any(backdrop.strides)
+            else np.broadcast_to(backdrop.flat[0], colours[shown].shape)
+        )
+        marks[shown] = confirmed_marks(colours[shown], beneath, marks[shown], inks, lossy)
+    return marks, [ink.colour for ink in inks]

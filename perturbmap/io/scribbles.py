@@ -8,7 +8,8 @@ import numpy as np
 
 from perturbmap._types import Labels
 from perturbmap.io.images import Picture, Pixels
-from perturbmap.io.paint import Colours, UnclearPaintError, difference, find_strokes, hex_code, is_flat
+from perturbmap.io.inks import Colours, UnclearPaintError, hex_code
+from perturbmap.io.paint import difference, find_strokes, is_flat
 from perturbmap.model.limits import MAX_LABELS
 
 _DARK = 63  # grey values up to this are class numbers, since nobody could see them as paint

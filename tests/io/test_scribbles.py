@@ -7,6 +7,7 @@ from skimage import data
 import perturbmap as pm
 from perturbmap.io.images import Picture, read_image
 from perturbmap.io.scribbles import interpret_scribbles
+from tests.io import harsh_scribbles
 from tests.models import SHARED_DATA, needs_data
 
 PHOTO = data.astronaut()[::2, ::2][:200, :220]
@@ -90,6 +91,30 @@ def test_black_and_white_are_inks_too(read, backdrop, inks, brush):
 @pytest.mark.parametrize("brush", ["hard", "thin", "smooth"])
 def test_grey_and_white_strokes_on_black_are_no_trimap(read, brush):
     assert_follows_the_strokes(read(painted(0, brush, [(128,) * 3, (255,) * 3])), brush, 2)
+
+
+def test_close_hues_on_a_photograph(read):
+    assert_follows_the_strokes(read(painted(PHOTO, "airbrush", [RED, (255, 127, 39)])), "airbrush", 2)
+
+
+@pytest.mark.parametrize(
+    ("seed", "message"),
+    [(13, "a mix of other strokes"), (207, "one blurred colour")]
+    + [(seed, "too thin or blurred") for seed in (153, 215, 216, 221, 225, 728)],
+)
+def test_a_class_is_never_lost_or_made_up_in_silence(seed, message):
+    marks, photo, _ = harsh_scribbles.example(seed)
+    with pytest.raises(ValueError, match=message):
+        interpret_scribbles(Picture("marks", marks), Picture("photo", photo))
+
+
+def test_harsh_strokes_are_read_rightly_or_refused():
+    verdicts = [
+        harsh_scribbles.verdict(*harsh_scribbles.example(seed))
+        for seed in (17, 33, 79, 123, 233, 243, 249, 567)
+    ]
+    assert "misread" not in verdicts
+    assert verdicts[:3] == ["read"] * 3
 
 
 def test_a_translucent_layer_and_a_palette(read):
@@ -177,7 +202,6 @@ def test_an_ambiguous_trimap_asks_and_obeys(read):
         (PHOTO[::-1], "cannot find the scribbles"),
         (data.coffee()[:200, :220], "cannot find the scribbles"),
         (painted(PHOTO, opacity=0.5), "shows through"),
-        (painted(PHOTO, "airbrush", [RED, (255, 127, 39)]), "one blurred colour"),
         (painted((250, 250, 0)), "no part of it is transparent"),
         (np.array([255, 0, 1, 2], np.uint8)[marks(3)], "write 0 for unmarked"),
         (PHOTO[:50], "is 220x50, but photo is 220x200"),
