@@ -69,18 +69,12 @@ PM_INLINE void split_band(pm_move_search *self, int kind, int32_t d, int64_t fir
 
 static void round_slopes(pm_move_search *self, int64_t first, int64_t end)
 {
-    /* The margin covers float32 rounding, and truncation towards zero. */
-    float margin = 2 + 0.5f * (float)self->setup->network.n_bands;
+    float margin = pm_move_margin(2 * self->setup->network.n_bands);
     const float *slopes = self->slopes;
     const int32_t *labels = self->labels, target = self->target;
     int16_t *restrict rounded = self->cut.slope;
-    for (int64_t i = first; i < end; i++) {
-        float slope = slopes[i] - margin;
-        slope = slope > -32767.0f ? slope : -32767.0f;
-        slope = slope < 32767.0f ? slope : 32767.0f;
-        int32_t whole = (int32_t)slope, held = labels[i] == target ? 32767 : -32767;
-        rounded[i] = (int16_t)PM_MAX(whole, held);
-    }
+    for (int64_t i = first; i < end; i++)
+        rounded[i] = (int16_t)pm_move_slope(slopes[i] - margin, labels[i] == target);
 }
 
 void PM_ISA(pm_move_build)(pm_move_search *self, int64_t first, int64_t end)

@@ -1,88 +1,156 @@
-/* Diffusion on an edge list, with one target in each lane. */
+/* Visits on an edge list, with one target in each lane. */
+#if defined(__AVX512BW__)
+#include <immintrin.h>
+#undef __AVX512BW__ /* its vectors are wider than the lanes */
+#endif
 #include "cut/rules.h"
 #include "moves/search.h"
+#include "moves/wavefront.h"
 
-enum { STRIDE = PM_MAX((int)WIDTH, (int)PM_TARGET_LANES), FIRST_SWEEPS = 16 };
+enum { LANES = PM_TARGET_LANES, CHUNK = PM_LANE_CHUNK, FIRST_SWEEPS = 12 };
 
-static void sweep(const pm_network *network, pm_move_lanes lanes, int sweeps_left)
+/* Splits the edges that end in a chunk, and adds their slopes to both ends. */
+PM_INLINE void split_edges(pm_move_search *self, int64_t chunk, bool any_pair, float *restrict slopes)
 {
-    int16_t kept = retention(sweeps_left);
-    vector retained = v_all(kept), share = v_all(gain_share(kept));
-    for (int64_t k = 0, end = (int64_t)network->n * STRIDE; k < end; k += WIDTH) {
-        v_store(lanes.pressure + k,
-                next_pressure(v_load(lanes.pressure + k), retained, v_load(lanes.excess + k)));
-        v_store(lanes.excess + k, v_load(lanes.slope + k));
+    const pm_move_setup *setup = self->setup;
+    const pm_move_lanes *lanes = &self->lanes;
+    int64_t n_labels = setup->model->n_labels;
+    const float *as_first = lanes->values, *as_second = as_first + n_labels * LANES;
+    const float *restrict both = as_second + n_labels * LANES;
+    const int32_t *edges = setup->network.edges, *labels = self->labels;
+    for (int64_t e = setup->chunk_edges[chunk]; e < setup->chunk_edges[chunk + 1]; e++) {
+        int64_t i = edges[2 * e], j = edges[2 * e + 1], a = labels[i], b = labels[j];
+        float weight = setup->weights[e], most = setup->most[e], now = pm_move_value(setup, a, b);
+        float share = (a == b) | any_pair ? 0.5f : 0, tails[LANES], heads[LANES];
+        int32_t limits[LANES];
+        PM_LANE_LOOP
+        for (int l = 0; l < LANES; l++) {
+            float tail = weight * (as_first[b * LANES + l] - now),
+                  head = weight * (as_second[a * LANES + l] - now);
+            float half = (tail + head - weight * (both[l] - now)) * share;
+            half = PM_MAX(half, 0);
+            tails[l] = tail - half, heads[l] = head - half, limits[l] = (int32_t)PM_MIN(half, most);
+        }
+        int16_t *restrict limit = lanes->limit + e * LANES;
+        PM_LANE_LOOP
+        for (int l = 0; l < LANES; l++) limit[l] = (int16_t)limits[l];
+        PM_LANE_LOOP
+        for (int l = 0; l < LANES; l++) slopes[i * LANES + l] += tails[l];
+        PM_LANE_LOOP
+        for (int l = 0; l < LANES; l++) slopes[j * LANES + l] += heads[l];
     }
-    const int32_t *edges = network->edges;
-    const int16_t *gains = network->gain;
-    for (int64_t e = 0, n_edges = network->n_flows; e < n_edges; e++) {
+}
+
+/* As pm_move_build. */
+static int build(pm_move_search *self, pm_run *run)
+{
+    const pm_move_setup *setup = self->setup;
+    const pm_move_lanes *lanes = &self->lanes;
+    int64_t n = setup->network.n, n_labels = setup->model->n_labels, count = lanes->count;
+    int32_t targets[LANES];
+    for (int l = 0; l < LANES; l++) {
+        int64_t target = targets[l] = lanes->targets[l < count ? l : 0];
+        for (int64_t k = 0; k < n_labels; k++) {
+            lanes->values[k * LANES + l] = pm_move_value(setup, target, k);
+            lanes->values[(n_labels + k) * LANES + l] = pm_move_value(setup, k, target);
+        }
+        lanes->values[2 * n_labels * LANES + l] = pm_move_value(setup, target, target);
+    }
+    float *slopes = (float *)lanes->pressure;
+    double scale = 1 / setup->unit;
+    for (int64_t first = 0; first < n; first += CHUNK) {
+        if (first % PM_BLOCK == PM_BLOCK - CHUNK && pm_poll(run) != PM_OK) return PM_STOPPED;
+        for (int64_t i = first; i < PM_MIN(first + CHUNK, n); i++) {
+            const double *costs = self->unary + i * n_labels;
+            double paid = costs[self->labels[i]];
+            PM_LANE_LOOP
+            for (int l = 0; l < LANES; l++) slopes[i * LANES + l] = INFINITY;
+            for (int l = 0; l < count; l++)
+                slopes[i * LANES + l] = (float)((costs[targets[l]] - paid) * scale);
+        }
+        split_edges(self, first / CHUNK, pm_expanding(self), slopes);
+    }
+    for (int64_t i = 0; i < n; i++) {
+        float margin = pm_move_margin(pm_degree(&setup->network, (int32_t)i));
+        int32_t label = self->labels[i], whole[LANES];
+        int16_t *restrict rounded = lanes->slope + i * LANES;
+        PM_LANE_LOOP
+        for (int l = 0; l < LANES; l++)
+            whole[l] = pm_move_slope(slopes[i * LANES + l] - margin, label == targets[l]);
+        PM_LANE_LOOP
+        for (int l = 0; l < LANES; l++) rounded[l] = (int16_t)whole[l];
+    }
+    return PM_OK;
+}
+
+/* A chunk's nodes take up their excess, and then the edges that end there move. The excess is complete
+ * again once every edge of the node has moved. */
+static void sweep(void *search, int sweeps_left, int64_t chunk)
+{
+    const pm_move_setup *setup = ((pm_move_search *)search)->setup;
+    const pm_move_lanes *lanes = &((pm_move_search *)search)->lanes;
+    int16_t kept = retention(sweeps_left), *pressure = lanes->pressure, *excess = lanes->excess,
+            *flows = lanes->flow;
+    const int16_t *slope = lanes->slope, *limits = lanes->limit, *gains = setup->network.gain;
+    const int32_t *edges = setup->network.edges;
+    vector retained = v_all(kept), share = v_all(gain_share(kept)), resting[LANES / WIDTH];
+    for (int l = 0; l < LANES; l += WIDTH) resting[l / WIDTH] = v_load(lanes->resting + l);
+    for (int64_t k = chunk * CHUNK * LANES, end = PM_MIN((chunk + 1) * CHUNK, setup->network.n) * LANES;
+         k < end; k += WIDTH) {
+        v_store(pressure + k, next_pressure(v_load(pressure + k), retained, v_load(excess + k)));
+        v_store(excess + k, v_load(slope + k));
+    }
+    for (int64_t e = setup->chunk_edges[chunk], end = setup->chunk_edges[chunk + 1]; e < end; e++) {
         vector gain = v_scale(v_all(gains[e]), share);
-        for (int l = 0; l < STRIDE; l += WIDTH) {
-            int64_t from = (int64_t)edges[2 * e] * STRIDE + l, to = (int64_t)edges[2 * e + 1] * STRIDE + l;
-            vector limit = v_load(lanes.limit + e * STRIDE + l);
-            vector flow = next_flow(v_load(lanes.flow + e * STRIDE + l), v_load(lanes.pressure + from),
-                                    v_load(lanes.pressure + to), gain, v_sub(v_all(0), limit), limit);
-            v_store(lanes.flow + e * STRIDE + l, flow);
-            v_store(lanes.excess + from, v_sub_saturating(v_load(lanes.excess + from), flow));
-            v_store(lanes.excess + to, v_add_saturating(v_load(lanes.excess + to), flow));
+        int64_t from = (int64_t)edges[2 * e] * LANES, to = (int64_t)edges[2 * e + 1] * LANES;
+        for (int l = 0; l < LANES; l += WIDTH) {
+            vector limit = v_max(v_load(limits + e * LANES + l), resting[l / WIDTH]);
+            vector flow = next_flow(
+                v_load(flows + e * LANES + l), v_load(pressure + from + l), v_load(pressure + to + l),
+                v_min(gain, v_sub(v_all(INT16_MAX), resting[l / WIDTH])), v_sub(v_all(0), limit), limit);
+            v_store(flows + e * LANES + l, flow);
+            v_store(excess + from + l, v_sub_saturating(v_load(excess + from + l), flow));
+            v_store(excess + to + l, v_add_saturating(v_load(excess + to + l), flow));
         }
     }
 }
 
 static int64_t count_violations(const pm_network *network, const pm_move_lanes *lanes)
 {
+    const int32_t *edges = network->edges;
     int64_t total = 0;
-    for (int64_t e = 0; e < network->n_flows; e++)
-        for (int l = 0; l < lanes->count; l += WIDTH) {
-            const int16_t *from = lanes->excess + (int64_t)network->edges[2 * e] * STRIDE + l;
-            const int16_t *to = lanes->excess + (int64_t)network->edges[2 * e + 1] * STRIDE + l;
-            vector flow = v_load(lanes->flow + e * STRIDE + l), limit = v_load(lanes->limit + e * STRIDE + l);
-            uint32_t found = violations_of(v_signs(v_load(from)), v_signs(v_load(to)), saturated(flow, limit),
-                                           saturated(v_sub(v_all(0), flow), limit));
-            total += pm_count_bits(found & pm_low_bits(lanes->count - l));
+    for (int l = 0; l < lanes->count; l += WIDTH) {
+        const int16_t *excess = lanes->excess + l, *flows = lanes->flow + l, *limits = lanes->limit + l;
+        uint32_t moving = v_signs(v_sub(v_load(lanes->resting + l), v_all(1)));
+        for (int64_t e = 0, n_edges = network->n_flows; e < n_edges; e++) {
+            uint32_t from = v_signs(v_load(excess + (int64_t)edges[2 * e] * LANES));
+            uint32_t to = v_signs(v_load(excess + (int64_t)edges[2 * e + 1] * LANES));
+            vector flow = v_load(flows + e * LANES), limit = v_load(limits + e * LANES);
+            total += pm_count_bits(moving & violations_of(from, to, saturated(flow, limit),
+                                                          saturated(v_sub(v_all(0), flow), limit)));
         }
+    }
     return total;
-}
-
-static void copy_flows(pm_move_search *self, bool to_lanes)
-{
-    const pm_move_lanes *lanes = &self->lanes;
-    int64_t n_edges = self->setup->network.n_flows;
-    for (int64_t first = 0; first < n_edges; first += 256)
-        for (int32_t l = 0; l < lanes->count; l++) {
-            int16_t *stored = self->flows + lanes->targets[l] * n_edges, *lane = lanes->flow + l;
-            int64_t end = PM_MIN(first + 256, n_edges);
-            for (int64_t e = first; to_lanes && e < end; e++) lane[e * STRIDE] = stored[e];
-            for (int64_t e = first; !to_lanes && e < end; e++) stored[e] = lane[e * STRIDE];
-        }
 }
 
 int PM_ISA(pm_move_diffuse_lanes)(pm_move_search *self, int64_t patience, pm_run *run)
 {
-    const pm_network *network = &self->setup->network;
+    const pm_move_setup *setup = self->setup;
+    const pm_network *network = &setup->network;
     pm_move_lanes *lanes = &self->lanes;
-    int64_t node_items = (int64_t)network->n * STRIDE, edge_items = network->n_flows * STRIDE;
+    size_t node_bytes = (size_t)network->n * LANES * sizeof(int16_t);
+    pm_wavefront wave = {sweep, self, pm_ceil_div(network->n, CHUNK), setup->chunk_reach,
+                         (3 * (int64_t)network->n + 2 * network->n_flows) * LANES * 2};
     int status;
-    if (lanes->stride != STRIDE) {
-        int16_t *room = PM_NEW(self->cut.finisher.arena, int16_t, (3 * node_items + 2 * edge_items));
-        if (!room) return PM_NO_MEMORY;
-        lanes->slope = room, lanes->pressure = room + node_items, lanes->excess = room + 2 * node_items;
-        lanes->limit = room + 3 * node_items, lanes->flow = lanes->limit + edge_items, lanes->stride = STRIDE;
-    }
-    PM_TRY(pm_move_round(self, lanes, run));
-    copy_flows(self, true);
-    memset(lanes->excess, 0, (size_t)node_items * sizeof *lanes->excess);
+    PM_TRY(setup->wide ? build(self, run) : pm_move_round(self, lanes, run));
+    memset(lanes->excess, 0, node_bytes);
     for (int64_t sweeps = FIRST_SWEEPS, before = INT64_MAX; sweeps <= PM_MOST_SWEEPS; sweeps *= 3) {
-        memset(lanes->pressure, 0, (size_t)node_items * sizeof *lanes->pressure);
-        for (int left = (int)sweeps; left > 0; left--) {
-            if (network->n_flows > 256) PM_TRY(pm_poll(run));
-            sweep(network, *lanes, left);
-        }
+        memset(lanes->pressure, 0, node_bytes);
+        PM_TRY(pm_wavefront_run(&wave, (int)sweeps, run));
         int64_t violations = count_violations(network, lanes);
         if (violations * patience <= sweeps * network->n_flows || violations >= before) break;
         before = violations;
     }
-    copy_flows(self, false);
 done:
     return status;
 }

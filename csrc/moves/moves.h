@@ -28,8 +28,4 @@ int pm_moves_solve(const pm_model *model, int move, bool started, int32_t *label
  * Sets *plan, which the caller frees whatever the status. */
 int pm_moves_plan(const pm_model *model, int move, const int32_t *start, pm_plan **plan, pm_run *run);
 
-/* With a workspace of that plan: descends from `labels` instead, under `unary`. */
-int pm_moves_polish(const pm_plan *plan, void *workspace, const double *unary, int32_t *labels,
-                    double *energy, pm_run *run);
-
 #endif

@@ -3,28 +3,46 @@
 
 #define NEVER (INT64_MIN / 2)
 
-/* What a violation left by diffusion costs later, in sweeps of one edge: in a band, and in a list.
- */
-enum { FIRST_SWEEPS = 12, ROUGH_PATIENCE = 25000, FULL_PATIENCE = 50000, LIST_PATIENCE = 2000 };
+/* What a violation left by diffusion costs later, in sweeps of one edge: in a band, and in lanes. */
+enum { FIRST_SWEEPS = 12, ROUGH_PATIENCE = 25000, FULL_PATIENCE = 50000 };
+enum { OPENING_PATIENCE = 200, LIST_PATIENCE = 500 };
+
+static void init_lanes(pm_move_lanes *lanes, const pm_move_setup *setup, pm_arena *arena)
+{
+    int64_t node_items = (int64_t)setup->network.n * PM_TARGET_LANES;
+    lanes->stride = setup->network.edges ? PM_TARGET_LANES : 1;
+    if (!setup->network.edges) return;
+    lanes->slope = PM_NEW(arena, int16_t, node_items);
+    lanes->limit = PM_NEW(arena, int16_t, (setup->network.n_flows * PM_TARGET_LANES));
+    /* While the slopes are built, these two hold them as floats. */
+    lanes->pressure = PM_NEW(arena, int16_t, 2 * node_items);
+    lanes->excess = lanes->pressure ? lanes->pressure + node_items : NULL;
+    lanes->values = PM_NEW(arena, float, (2 * (int64_t)setup->model->n_labels + 1) * PM_TARGET_LANES);
+    lanes->negative = PM_NEW(arena, int32_t, setup->network.n);
+}
 
 static int search_init(pm_move_search *self, const pm_move_setup *setup, pm_arena *arena)
 {
     const pm_network *network = &setup->network;
     int64_t n = network->n, n_labels = setup->model->n_labels, ring_size = 1;
-    int64_t few = n / (setup->wide ? 64 : 16) + 8;
+    bool wide_bands = setup->wide && !network->edges, reordered = setup->layout.origin != NULL;
+    int64_t few = n / (wide_bands ? 64 : network->edges ? 24 : 16) + 8;
     while (ring_size < few) ring_size *= 2;
     *self = (pm_move_search){.setup = setup,
-                             .costs = PM_NEW(arena, float, (n * n_labels)),
-                             .paid = PM_NEW(arena, float, n),
-                             .flows = PM_NEW(arena, int16_t, (network->n_flows * n_labels)),
+                             .own_unary = PM_NEW(arena, double, (reordered * n * n_labels)),
+                             .own_labels = PM_NEW(arena, int32_t, (reordered * n)),
+                             .costs = wide_bands ? PM_NEW(arena, float, (n * n_labels)) : NULL,
+                             .paid = PM_NEW(arena, float, (n * wide_bands)),
+                             .flows = PM_NEW(arena, int16_t, setup->n_stored),
                              .suspects = PM_NEW(arena, uint64_t, setup->n_words),
                              .dormant = PM_NEW(arena, uint64_t, (setup->n_words * n_labels)),
+                             .diffused = PM_NEW(arena, bool, setup->n_batches),
                              .seen = PM_NEW(arena, int64_t, n_labels),
                              .changed = PM_NEW(arena, int32_t, ring_size),
                              .ring_size = ring_size,
                              .few = few,
                              .forward = PM_NEW(arena, double, setup->model->n_slots),
-                             .slopes = PM_NEW(arena, float, n * setup->wide),
+                             .slopes = PM_NEW(arena, float, (n * wide_bands)),
                              .found = PM_NEW(arena, int32_t, n),
                              .component = PM_NEW(arena, int32_t, n)};
     int16_t *limits = PM_NEW(arena, int16_t, network->n_flows);
@@ -35,6 +53,7 @@ static int search_init(pm_move_search *self, const pm_move_setup *setup, pm_aren
                                   .unit = setup->unit,
                                   .ahead = setup->no_limits,
                                   .back = setup->no_limits};
+    init_lanes(&self->lanes, setup, arena);
     return pm_cut_init(&self->cut, network, arena);
 }
 
@@ -53,7 +72,12 @@ static void list_negative(pm_move_search *self)
 
 static void aim(pm_move_search *self, int32_t target)
 {
-    self->target = target, self->cut.flow = self->flows + target * self->setup->network.n_flows;
+    int64_t n_flows = self->setup->network.n_flows, n_batches = self->setup->n_batches;
+    self->target = target;
+    if (n_batches)
+        self->flow = self->flows + target % n_batches * n_flows * PM_TARGET_LANES + target / n_batches;
+    else
+        self->flow = self->cut.flow = self->flows + target * n_flows;
 }
 
 static void forget_proof(pm_move_search *self)
@@ -80,6 +104,13 @@ static int prove(pm_move_search *self, int64_t since, int64_t budget, pm_run *ru
     return status;
 }
 
+static void suspect_found(pm_move_search *self)
+{
+    const pm_move_setup *setup = self->setup;
+    if (setup->wide) memcpy(self->suspects, setup->oversize, (size_t)setup->n_words * sizeof *self->suspects);
+    for (int32_t k = 0; k < self->n_found; k++) pm_set_add(self->suspects, self->found[k]);
+}
+
 /* The finish may cost about twice what diffusion did before more diffusion is the better way. */
 static int64_t budget_after(const pm_move_search *self, int sweeps)
 {
@@ -104,10 +135,7 @@ static int build_alone(pm_move_search *self, pm_run *run)
 static int visit_alone(pm_move_search *self, bool rough, pm_run *run)
 {
     const pm_move_setup *setup = self->setup;
-    int64_t patience = setup->network.edges ? LIST_PATIENCE
-                       : rough              ? ROUGH_PATIENCE
-                                            : FULL_PATIENCE,
-            violations;
+    int64_t patience = rough ? ROUGH_PATIENCE : FULL_PATIENCE, violations;
     int status = PM_OK;
     for (int sweeps = FIRST_SWEEPS; is_stale(self, self->target);
          sweeps = PM_MIN(2 * sweeps, PM_MOST_SWEEPS)) {
@@ -128,9 +156,7 @@ static int visit_alone(pm_move_search *self, bool rough, pm_run *run)
         list_negative(self);
         PM_TRY(pm_move_apply(self, run));
         if (rough || self->n_changes - since > self->few) break;
-        if (setup->wide)
-            memcpy(self->suspects, setup->oversize, (size_t)setup->n_words * sizeof *self->suspects);
-        for (int32_t k = 0; k < self->n_found; k++) pm_set_add(self->suspects, self->found[k]);
+        suspect_found(self);
         PM_TRY(prove(self, since, budget_after(self, sweeps), run));
         if (self->seen[self->target] != NEVER) break;
     }
@@ -138,24 +164,63 @@ done:
     return status;
 }
 
-/* The same on a graph, for all the targets that wait in the lanes. */
-static int visit_lanes(pm_move_search *self, bool rough, pm_run *run)
+/* Coarse to fine, by reversing the bits: in order, a region would be dragged through every label. */
+static int32_t label_at(int32_t turn, int32_t span)
 {
-    pm_move_lanes *lanes = &self->lanes;
-    int64_t since = self->n_changes, n = self->setup->network.n;
-    int status;
-    PM_TRY(PM_KERNEL(run, pm_move_diffuse_lanes)(self, LIST_PATIENCE, run));
-    for (int32_t l = 0; l < lanes->count; l++) {
-        aim(self, lanes->targets[l]);
-        forget_proof(self);
-        for (int64_t i = 0; i < n; i++) self->cut.side[i] = lanes->excess[i * lanes->stride + l] < 0 ? -1 : 0;
-        list_negative(self);
-        PM_TRY(pm_move_apply(self, run));
-        if (rough || self->n_changes - since > self->few) continue;
-        for (int32_t k = 0; k < self->n_found; k++) pm_set_add(self->suspects, self->found[k]);
-        PM_TRY(prove(self, since, INT64_MAX, run));
+    int32_t label = 0;
+    for (int32_t bit = 1; bit < span; bit *= 2) label = 2 * label + !!(turn & bit);
+    return label;
+}
+
+static int32_t list_negative_lanes(const pm_move_lanes *lanes, int32_t n)
+{
+    int32_t count = 0;
+    for (int32_t i = 0; i < n; i++) {
+        uint64_t words[PM_TARGET_LANES / 4], any = 0;
+        memcpy(words, lanes->excess + (int64_t)i * PM_TARGET_LANES, sizeof words);
+        for (int w = 0; w < PM_TARGET_LANES / 4; w++) any |= words[w];
+        lanes->negative[count] = i, count += (any & 0x8000800080008000u) != 0;
     }
-    lanes->count = 0;
+    return count;
+}
+
+/* The same on a graph, for all the stale targets of a batch. */
+static int visit_lanes(pm_move_search *self, int32_t batch, pm_run *run)
+{
+    const pm_move_setup *setup = self->setup;
+    pm_move_lanes *lanes = &self->lanes;
+    int64_t since = self->n_changes;
+    int status;
+    lanes->count = (int32_t)pm_ceil_div(setup->model->n_labels - batch, setup->n_batches);
+    for (int32_t l = 0; l < PM_TARGET_LANES; l++) {
+        lanes->targets[l] = batch + l * setup->n_batches;
+        lanes->resting[l] = l < lanes->count && is_stale(self, lanes->targets[l]) ? 0 : INT16_MAX;
+    }
+    lanes->flow = self->flows + batch * setup->network.n_flows * PM_TARGET_LANES;
+    PM_TRY(
+        PM_KERNEL(run, pm_move_diffuse_lanes)(self, self->opening ? OPENING_PATIENCE : LIST_PATIENCE, run));
+    int32_t n_negative = list_negative_lanes(lanes, setup->network.n);
+    /* All guesses are tried before any proof, which would be wasted if they move many nodes. */
+    for (int32_t turn = 0; turn < 2 * PM_TARGET_LANES; turn++) {
+        bool proving = turn >= PM_TARGET_LANES;
+        int32_t l = label_at(turn, PM_TARGET_LANES);
+        if (proving && (self->opening || self->n_changes - since > self->few)) break;
+        if (lanes->resting[l]) continue;
+        aim(self, lanes->targets[l]);
+        self->n_found = 0;
+        for (int32_t k = 0; k < n_negative; k++) {
+            int32_t i = self->found[self->n_found] = lanes->negative[k];
+            self->n_found += lanes->excess[(int64_t)i * PM_TARGET_LANES + l] < 0;
+        }
+        if (proving) {
+            suspect_found(self);
+            PM_TRY(prove(self, since, INT64_MAX, run));
+            continue;
+        }
+        forget_proof(self);
+        for (int32_t k = 0; k < self->n_found; k++) self->cut.side[self->found[k]] = -1;
+        PM_TRY(pm_move_apply(self, run));
+    }
 done:
     return status;
 }
@@ -172,9 +237,11 @@ static int visit(pm_move_search *self, int32_t target, bool rough, pm_run *run)
         for (int32_t i = 0; i < self->setup->network.n; i++) pm_set_add(self->suspects, i);
         return prove(self, self->n_changes, INT64_MAX, run);
     }
-    if (!self->setup->network.edges || self->opening) return visit_alone(self, rough, run);
-    self->lanes.targets[self->lanes.count++] = target;
-    return self->lanes.count == PM_TARGET_LANES ? visit_lanes(self, rough, run) : PM_OK;
+    if (!self->setup->network.edges) return visit_alone(self, rough, run);
+    int32_t batch = target % self->setup->n_batches;
+    if (self->diffused[batch]) return PM_OK;
+    self->diffused[batch] = true;
+    return visit_lanes(self, batch, run);
 }
 
 /* Visits the labels in turn until each has a proof for the labelling as it stands. */
@@ -188,17 +255,14 @@ static int cycle(pm_move_search *self, bool cold, pm_run *run)
         self->opening = cold && rough;
         int64_t before = self->n_changes;
         busy = false;
+        memset(self->diffused, 0, (size_t)self->setup->n_batches);
         for (int32_t turn = 0; turn < span; turn++) {
-            /* Coarse to fine, by reversing the bits: in order, a region would be dragged through every label.
-             */
-            int32_t k = 0;
-            for (int32_t bit = 1; bit < span; bit *= 2) k = 2 * k + !!(turn & bit);
+            int32_t k = label_at(turn, span);
             if (k >= n_labels || self->seen[k] == self->n_changes) continue;
             PM_TRY(pm_poll(run));
             PM_TRY(visit(self, k, rough, run));
             busy = true;
         }
-        if (self->lanes.count) PM_TRY(visit_lanes(self, rough, run));
         /* Each cycle tends to move an eighth of what the one before did. */
         rough = (self->n_changes - before) / 8 > self->few;
     }
@@ -221,28 +285,39 @@ static int begin(pm_move_search *self, bool started)
         if (!started || costs[label] == INFINITY)
             for (int32_t k = 0; k < model->n_labels; k++) label = costs[k] < costs[label] ? k : label;
         if (costs[label] == INFINITY) return PM_INFEASIBLE;
-        self->labels[i] = label, self->paid[i] = pm_paid(self->costs[(int64_t)label * model->n + i]);
+        pm_move_assign(self, i, label);
     }
     return PM_OK;
 }
 
-static int descend(pm_move_search *self, const double *unary, bool started, int32_t *labels, double *energy,
-                   pm_run *run)
+static int descend(pm_move_search *self, const double *unary, bool started, int32_t *labels, pm_run *run)
 {
     const pm_model *model = self->setup->model;
     int status;
     self->unary = unary, self->labels = labels, self->n_changes = 0;
-    PM_TRY(pm_for_blocks(run, model->n, costs_block, self));
+    if (self->costs) PM_TRY(pm_for_blocks(run, model->n, costs_block, self));
     PM_TRY(begin(self, started));
     self->repairing = self->setup->hard && PM_KERNEL(run, pm_energy)(model, unary, labels) == INFINITY;
     if (self->repairing) {
         PM_TRY(cycle(self, false, run));
-        if ((*energy = PM_KERNEL(run, pm_energy)(model, unary, labels)) == INFINITY) goto done;
+        if (PM_KERNEL(run, pm_energy)(model, unary, labels) == INFINITY) goto done;
         self->repairing = false;
     }
     PM_TRY(cycle(self, !started, run));
-    *energy = PM_KERNEL(run, pm_energy)(model, unary, labels);
 done:
+    return status;
+}
+
+/* The same in the given model's order. `unary` may be NULL for its own. */
+static int descend_as_given(pm_move_search *self, const double *unary, bool started, int32_t *labels,
+                            pm_run *run)
+{
+    const pm_layout *layout = &self->setup->layout;
+    if (!layout->origin) return descend(self, unary ? unary : layout->model.unary, started, labels, run);
+    if (unary) pm_layout_unary(layout, unary, self->own_unary);
+    for (int32_t i = 0; started && i < layout->model.n; i++) self->own_labels[i] = labels[layout->origin[i]];
+    int status = descend(self, unary ? self->own_unary : layout->model.unary, started, self->own_labels, run);
+    for (int32_t i = 0; i < layout->model.n; i++) labels[layout->origin[i]] = self->own_labels[i];
     return status;
 }
 
@@ -255,7 +330,8 @@ int pm_moves_solve(const pm_model *model, int move, bool started, int32_t *label
     int status;
     PM_TRY(pm_move_setup_build(&setup, model, move, 0, &arena));
     PM_TRY(search_init(&search, &setup, &arena));
-    PM_TRY(descend(&search, model->unary, started, labels, energy, run));
+    PM_TRY(descend_as_given(&search, NULL, started, labels, run));
+    *energy = PM_KERNEL(run, pm_energy)(model, model->unary, labels);
 done:
     pm_arena_free(&arena);
     return status;
@@ -274,23 +350,18 @@ static void *open_search(const pm_plan *plan, pm_arena *arena)
     return search && search_init(search, &((const move_plan *)plan)->setup, arena) == PM_OK ? search : NULL;
 }
 
-int pm_moves_polish(const pm_plan *plan, void *workspace, const double *unary, int32_t *labels,
-                    double *energy, pm_run *run)
-{
-    const move_plan *self = (const move_plan *)plan;
-    pm_move_search *search = workspace;
-    memcpy(search->flows, self->flows,
-           (size_t)(self->setup.network.n_flows * plan->model->n_labels) * sizeof *self->flows);
-    return descend(search, unary, true, labels, energy, run);
-}
-
 static int solve_again(const pm_plan *plan, void *workspace, const double *unary, int wanted, int32_t *labels,
                        pm_outcome *outcome, pm_run *run)
 {
     *outcome = (pm_outcome){INFINITY, -INFINITY};
     if (!(wanted & PM_WANT_LABELS)) return PM_OK;
-    memcpy(labels, ((const move_plan *)plan)->labels, (size_t)plan->model->n * sizeof *labels);
-    return pm_moves_polish(plan, workspace, unary, labels, &outcome->energy, run);
+    const move_plan *self = (const move_plan *)plan;
+    pm_move_search *search = workspace;
+    memcpy(labels, self->labels, (size_t)plan->model->n * sizeof *labels);
+    memcpy(search->flows, self->flows, (size_t)self->setup.n_stored * sizeof *self->flows);
+    int status = descend_as_given(search, unary, true, labels, run);
+    if (status == PM_OK) outcome->energy = PM_KERNEL(run, pm_energy)(plan->model, unary, labels);
+    return status;
 }
 
 int pm_moves_plan(const pm_model *model, int move, const int32_t *start, pm_plan **plan, pm_run *run)
@@ -300,17 +371,16 @@ int pm_moves_plan(const pm_model *model, int move, const int32_t *start, pm_plan
     if (!self) return PM_NO_MEMORY;
     pm_arena *arena = &self->base.arena, scratch = {0};
     pm_move_search search;
-    double energy;
     int status;
     self->base.open = open_search, self->base.solve = solve_again;
     PM_TRY(pm_move_setup_build(&self->setup, model, move, 1.5, arena));
     self->labels = PM_NEW(arena, int32_t, model->n);
-    self->flows = PM_NEW(arena, int16_t, self->setup.network.n_flows * model->n_labels);
+    self->flows = PM_NEW(arena, int16_t, self->setup.n_stored);
     PM_TRY(pm_arena_status(arena));
     PM_TRY(search_init(&search, &self->setup, &scratch));
     search.flows = self->flows;
     if (start) memcpy(self->labels, start, (size_t)model->n * sizeof *start);
-    PM_TRY(descend(&search, model->unary, start != NULL, self->labels, &energy, run));
+    PM_TRY(descend_as_given(&search, NULL, start != NULL, self->labels, run));
 done:
     pm_arena_free(&scratch);
     return status;

@@ -11,6 +11,7 @@
 #define PM_MOVES_SEARCH_H
 
 #include "cut/cut.h"
+#include "moves/layout.h"
 #include "moves/moves.h"
 
 /* Pair costs of more units than this are beyond what float32 can check. */
@@ -19,12 +20,14 @@ enum { PM_OVERSIZE = 1 << 18 };
 /* A node's limits add up to no more than this, so no inflow can lift a slope that was clipped from below. */
 enum { PM_MOST_INFLOW = 32766 };
 
-/* On a graph, this many targets are diffused at once, one in each lane of a vector. */
-enum { PM_TARGET_LANES = 16 };
+/* On a graph, this many targets are diffused at once, one in each lane of a vector, and in chunks of nodes.
+ */
+enum { PM_TARGET_LANES = 16, PM_LANE_CHUNK = 64 };
 
 /* What does not depend on the unary costs or the labels. */
 typedef struct {
-    const pm_model *model;
+    pm_layout layout;
+    const pm_model *model; /* the layout's */
     int move;
     pm_network network;
     double unit;
@@ -34,37 +37,70 @@ typedef struct {
     float *swing;              /* n: the most units that a node's edges can save when it moves */
     int16_t *no_limits;        /* n_flows */
     int64_t n_words;           /* in a set of nodes */
+    int64_t n_stored;          /* the flows of all targets */
 
-    /* For building cuts in vectors, which needs a grid and one finite table. */
+    /* On a graph. Label k is in lane k / n_batches of batch k % n_batches. */
+    int32_t n_batches;
+    int64_t *chunk_edges; /* the first edge whose later end is in each chunk, or past the last */
+    int64_t chunk_reach;  /* the most chunks that an edge spans */
+    float *most;          /* by edge: its greatest limit */
+
+    /* For building cuts in vectors, which needs one finite table. */
     bool wide;
     float *weights;     /* by slot, in units, for values that lie in [0, 1] */
-    float *table;       /* those values, if there is no formula */
+    float *table;       /* those values, laid out as `by_distance` or the model's table is */
     float cap, scale;   /* the formula's values are min(distance, cap) * scale */
     uint64_t *oversize; /* the ends of the edges that vectors cannot check */
 } pm_move_setup;
 
 int pm_move_setup_build(pm_move_setup *setup, const pm_model *model, int move, double noise, pm_arena *arena);
 
+/* V(a, b) on that scale. */
+PM_INLINE float pm_move_value(const pm_move_setup *setup, int64_t a, int64_t b)
+{
+    return setup->by_distance ? setup->table[b - a] : setup->table[a * setup->model->n_labels + b];
+}
+
+/* Covers the float32 rounding of a slope, and its truncation towards zero. */
+PM_INLINE float pm_move_margin(int32_t degree) { return 2 + 0.25f * (float)degree; }
+
+/* In 16 bits. A node that has the target already is held out of the cut. */
+PM_INLINE int32_t pm_move_slope(float slope, bool held)
+{
+    slope = slope > -32767.0f ? slope : -32767.0f;
+    slope = slope < 32767.0f ? slope : 32767.0f;
+    int32_t whole = (int32_t)slope, least = held ? 32767 : -32767;
+    return PM_MAX(whole, least);
+}
+
 /* The rounded cut problems of some targets. Lane l of node or edge k is at k * stride + l. */
 typedef struct {
     int32_t targets[PM_TARGET_LANES], count, stride;
+    int16_t resting[PM_TARGET_LANES]; /* INT16_MAX where the flow must stay as it is, and else 0 */
     int16_t *slope, *limit, *flow, *pressure, *excess;
+    float *values;     /* for each label k, V(target, k); then V(k, target); then V(target, target) */
+    int32_t *negative; /* n: the nodes whose excess is negative in any lane */
 } pm_move_lanes;
 
 typedef struct {
     const pm_move_setup *setup;
     const double *unary;
     int32_t *labels;
+    double *own_unary; /* room for those two, if the layout has its own order */
+    int32_t *own_labels;
     int32_t target;
-    bool opening;   /* the first cycle from no start: rough expansions, one at a time, whatever the move */
+    int16_t *flow;  /* the target's, at the lanes' stride */
+    bool opening;   /* the first cycle from no start: rough expansions, whatever the move */
     bool repairing; /* the energy is the number of broken hard constraints */
 
-    /* Unary costs in units above each node's least, by label and then node. Those paid are rounded up. */
+    /* For wide bands: unary costs in units above each node's least, by label and then node.
+     * Those paid are rounded up. */
     float *costs, *paid;
-    int16_t *flows;     /* n_labels x n_flows */
+    int16_t *flows;     /* n_stored: a plane for each label, or lanes for each batch */
     uint64_t *suspects; /* nodes that the target's stored flow may leave negative */
     uint64_t *dormant;  /* n_labels x n_words: nodes that an exact flow cleared before it was rounded */
     int64_t *seen;      /* n_labels: n_changes when the last full visit began */
+    bool *diffused;     /* n_batches: in this cycle */
     int32_t *changed;   /* a ring of the latest nodes to move */
     int64_t n_changes, ring_size;
     int64_t few; /* up to this many changes, looking around each is cheaper than looking everywhere */
@@ -89,6 +125,12 @@ PM_INLINE bool pm_expanding(const pm_move_search *search)
 }
 
 PM_INLINE float pm_paid(float cost) { return cost * (1 + 0x1p-21f); }
+
+PM_INLINE void pm_move_assign(pm_move_search *search, int64_t i, int32_t label)
+{
+    search->labels[i] = label;
+    if (search->costs) search->paid[i] = pm_paid(search->costs[(int64_t)label * search->setup->model->n + i]);
+}
 
 /* Fills `costs` for a range of nodes. */
 PM_DECLARE_KERNEL(void, pm_move_costs, (pm_move_search * search, int64_t first, int64_t end));

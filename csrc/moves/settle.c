@@ -16,10 +16,11 @@ PM_INLINE double excess_of(pm_move_search *self, int32_t i, bool keep)
     for (int32_t rank = 0, degree = pm_degree(&setup->network, i); rank < degree; rank++) {
         if (!find_link(setup, i, rank, &edge)) continue;
         split parts = split_link(self, &edge, a, self->target);
-        int16_t inflow = self->cut.flow[edge.flow];
+        int16_t inflow = self->flow[edge.flow * self->lanes.stride];
         excess += parts.slope + pm_real_flow((int16_t)(edge.outgoing ? -inflow : inflow), setup->unit,
                                              parts.own, parts.other);
         if (!keep) continue;
+        self->cut.flow[edge.flow] = inflow;
         self->backward[edge.slot] = edge.is_first ? parts.own : parts.other;
         self->forward[edge.slot] = edge.is_first ? parts.other : parts.own;
     }
@@ -64,7 +65,6 @@ static int32_t gather(pm_move_search *self, int32_t root, pm_run *run)
 
 int pm_move_apply(pm_move_search *self, pm_run *run)
 {
-    const float *costs = self->costs + (int64_t)self->target * self->setup->model->n;
     for (int32_t k = 0; k < self->n_found; k++) {
         if (k % POLL_NODES == POLL_NODES - 1 && pm_poll(run) != PM_OK) return PM_STOPPED;
         if (self->cut.side[self->found[k]] == 0) continue;
@@ -74,7 +74,7 @@ int pm_move_apply(pm_move_search *self, pm_run *run)
             int32_t i = self->component[m];
             self->cut.side[i] = 0;
             if (size < 0) continue;
-            self->labels[i] = self->target, self->paid[i] = pm_paid(costs[i]);
+            pm_move_assign(self, i, self->target);
             self->changed[self->n_changes++ & (self->ring_size - 1)] = i;
         }
     }
@@ -101,8 +101,8 @@ PM_INLINE int32_t lowest_member(uint64_t word)
 
 PM_INLINE void examine(pm_move_search *self, int32_t i)
 {
-    float cost = self->costs[(int64_t)self->target * self->setup->model->n + i];
-    if (!self->repairing && cost - self->paid[i] > self->setup->swing[i]) return;
+    if (unary_change(self, i, self->target) > self->setup->swing[i] * self->setup->unit && !self->repairing)
+        return;
     if (excess_of(self, i, false) < 0) pm_finisher_seed(&self->cut.finisher, i);
 }
 
@@ -120,6 +120,21 @@ static void wake(pm_move_search *self, uint64_t *dormant, int32_t root)
             if (!find_link(self->setup, i, rank, &edge) || !pm_set_has(dormant, edge.neighbour)) continue;
             dormant[edge.neighbour >> 6] ^= (uint64_t)1 << (edge.neighbour & 63);
             self->component[size++] = edge.neighbour;
+        }
+    }
+}
+
+/* The finisher has worked on a copy of the lane. */
+static void store_flows(pm_move_search *self)
+{
+    const pm_network *network = &self->setup->network;
+    for (int32_t k = 0; k < self->n_found; k++) {
+        int32_t i = self->found[k];
+        if (self->labels[i] == self->target || self->target >= pm_label_count(self->setup->model, i))
+            continue;
+        for (int64_t a = network->arc_start[i]; a < network->arc_start[i + 1]; a++) {
+            int64_t e = network->arcs[a].edge;
+            self->flow[e * PM_TARGET_LANES] = self->cut.flow[e];
         }
     }
 }
@@ -155,6 +170,7 @@ int pm_move_settle(pm_move_search *self, int64_t budget, bool *settled, pm_run *
         PM_TRY(pm_finisher_run(finisher, budget, &slack, run));
     }
     pm_finisher_keep_flows(finisher);
+    if (setup->network.edges) store_flows(self);
     *settled = slack < INFINITY;
     for (int32_t k = 0; k < self->n_found; k++) pm_set_add(dormant, self->found[k]);
     status = pm_move_apply(self, run);

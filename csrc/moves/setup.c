@@ -1,4 +1,5 @@
 #include "base/median.h"
+#include "base/range.h"
 #include "moves/search.h"
 
 enum { SAMPLES = 255 };
@@ -10,9 +11,8 @@ typedef struct {
 
 static extent extent_of(const double *values, int64_t count)
 {
-    extent found = {INFINITY, -INFINITY, INFINITY};
-    for (int64_t k = 0; k < count; k++)
-        found.least = PM_MIN(found.least, values[k]), found.most = PM_MAX(found.most, values[k]);
+    pm_range range = pm_range_of(values, count);
+    extent found = {range.least, range.greatest, INFINITY};
     for (int64_t k = 0; k < count; k++)
         if (values[k] > found.least) found.step = PM_MIN(found.step, values[k] - found.least);
     return found;
@@ -82,7 +82,10 @@ static void survey_edges(pm_move_setup *self, extent shared, double *swings, sam
 static void prepare_vectors(pm_move_setup *self, extent values, pm_arena *arena)
 {
     const pm_model *model = self->model;
-    int64_t n_entries = model->kind == PM_TABLE ? (int64_t)model->n_labels * model->n_labels : 0;
+    int64_t n_entries =
+        self->by_distance ? 2 * (int64_t)model->n_labels - 1 : (int64_t)model->n_labels * model->n_labels;
+    int64_t middle = self->by_distance ? model->n_labels - 1 : 0;
+    const double *entries = self->by_distance ? self->by_distance - middle : model->tables;
     self->weights = PM_NEW(arena, float, model->n_slots);
     self->table = PM_NEW(arena, float, n_entries);
     self->oversize = PM_NEW(arena, uint64_t, self->n_words);
@@ -90,20 +93,40 @@ static void prepare_vectors(pm_move_setup *self, extent values, pm_arena *arena)
     /* Distances between different labels are at least 1, so a cap below that only scales them. */
     double range = width(values), scale = range / self->unit;
     self->cap = (float)PM_MAX(range, 1), self->scale = 1 / self->cap;
-    for (int64_t k = 0; k < n_entries; k++)
-        self->table[k] = (float)((model->tables[k] - values.least) / range);
+    for (int64_t k = 0; k < n_entries; k++) self->table[k] = (float)((entries[k] - values.least) / range);
+    self->table += middle;
     for (int64_t e = 0; e < model->n_slots; e++)
         self->weights[e] = (float)PM_CLIP(model->weights[e] * scale, -PM_OVERSIZE, PM_OVERSIZE);
     for (int32_t i = 0; i < model->n; i++)
         if (self->swing[i] >= PM_OVERSIZE) pm_set_add(self->oversize, i);
 }
 
-int pm_move_setup_build(pm_move_setup *self, const pm_model *model, int move, double noise, pm_arena *arena)
+static void prepare_lanes(pm_move_setup *self, pm_arena *arena)
 {
-    *self = (pm_move_setup){.model = model, .move = move, .n_words = pm_ceil_div(model->n, 64)};
+    const pm_network *network = &self->network;
+    int64_t n_chunks = pm_ceil_div(network->n, PM_LANE_CHUNK), chunk = 0;
+    self->n_batches = (int32_t)pm_ceil_div(self->model->n_labels, PM_TARGET_LANES);
+    self->n_stored = self->n_batches * network->n_flows * PM_TARGET_LANES;
+    self->chunk_edges = PM_NEW(arena, int64_t, n_chunks + 1);
+    self->most = PM_NEW(arena, float, network->n_flows);
+    if (arena->failed) return;
+    for (int64_t e = 0; e < network->n_flows; e++) {
+        int32_t i = network->edges[2 * e], j = network->edges[2 * e + 1];
+        while (chunk < PM_MAX(i, j) / PM_LANE_CHUNK) self->chunk_edges[++chunk] = e;
+        self->chunk_reach = PM_MAX(self->chunk_reach, chunk - PM_MIN(i, j) / PM_LANE_CHUNK);
+        self->most[e] = (float)(PM_MOST_INFLOW / PM_MAX(pm_degree(network, i), pm_degree(network, j)));
+    }
+    while (chunk < n_chunks) self->chunk_edges[++chunk] = network->n_flows;
+}
+
+int pm_move_setup_build(pm_move_setup *self, const pm_model *given, int move, double noise, pm_arena *arena)
+{
+    const pm_model *model = &self->layout.model;
+    *self = (pm_move_setup){.model = model, .move = move, .n_words = pm_ceil_div(given->n, 64)};
     pm_arena scratch = {0};
-    int64_t n_labels = model->n_labels;
+    int64_t n_labels = given->n_labels;
     int status;
+    PM_TRY(pm_layout_build(&self->layout, given, arena));
     PM_TRY(pm_network_of_model(&self->network, model, arena));
     double *by_distance = PM_NEW(arena, double, 2 * n_labels - 1),
            *swings = PM_NEW(&scratch, double, model->n);
@@ -127,8 +150,10 @@ int pm_move_setup_build(pm_move_setup *self, const pm_model *model, int move, do
     self->unit = choose_unit(self, &pairs, noise);
     for (int32_t i = 0; i < model->n; i++) self->swing[i] = pm_paid((float)(swings[i] / self->unit + 1));
     for (int32_t i = 0; i < model->n; i++) self->lopsided |= self->swing[i] >= PM_OVERSIZE;
-    self->wide = self->network.n_bands && width(shared) > 0 && width(shared) < INFINITY &&
+    self->wide = self->network.n_flows && width(shared) > 0 && width(shared) < INFINITY &&
                  n_labels < 1 << 15 && width(shared) / self->unit < INFINITY;
+    self->n_stored = n_labels * self->network.n_flows;
+    if (model->edges) prepare_lanes(self, arena);
     if (self->wide) prepare_vectors(self, shared, arena);
     status = pm_arena_status(arena);
 done:

@@ -24,7 +24,7 @@ void pm_signed_flow_init(pm_signed_flow *self, const pm_signed_graph *graph, pm_
                              .flow = PM_NEW(arena, int16_t, network->n_flows),
                              .slope = PM_NEW(arena, int16_t, padded),
                              .pressure = pressure ? pressure + network->reach : NULL,
-                             .inflow = PM_NEW(arena, int32_t, network->edges ? n : 0),
+                             .inflow = PM_NEW(arena, uint32_t, network->edges ? n : 0),
                              .residual = PM_NEW(arena, double, 2 * network->n_flows),
                              .labels = PM_NEW(arena, int8_t, n),
                              .nodes = PM_NEW(arena, node, n),

@@ -35,7 +35,7 @@ typedef struct {
 typedef struct {
     const pm_signed_graph *graph;
     int16_t *flow, *slope, *pressure;
-    int32_t *inflow; /* n, on an edge list */
+    uint32_t *inflow; /* n, on an edge list */
 
     double *residual; /* n_flows x 2 */
     int8_t *labels;   /* n: the label that an excess reaches the variable with, or -1 */

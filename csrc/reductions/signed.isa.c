@@ -1,9 +1,10 @@
 #include "reductions/signed.h"
 #include "cut/rules.h"
+#include "moves/wavefront.h"
 
 enum { CHUNK = 1024, POLL_EDGES = 1 << 20 };
 
-PM_INLINE void sweep_bands(pm_signed_flow *self, int32_t n_bands, int16_t kept)
+PM_INLINE void sweep_some_bands(pm_signed_flow *self, int32_t n_bands, int16_t kept, int64_t first)
 {
     const pm_signed_graph *graph = self->graph;
     const pm_band *bands = graph->network.bands;
@@ -14,26 +15,33 @@ PM_INLINE void sweep_bands(pm_signed_flow *self, int32_t n_bands, int16_t kept)
     int16_t *flow = self->flow, *pressure = self->pressure;
     vector retained = v_all(kept),
            gain = v_scale(v_all(gain_of_degrees(4 * n_bands)), v_all(gain_share(kept)));
-    for (int64_t first = 0; first < n; first += CHUNK) {
-        int64_t end = PM_MIN(first + CHUNK, n);
-        for (int64_t i = first; i < end; i += WIDTH) {
-            vector excess = v_load(slope + i);
-            for (int64_t d = 0, at = i; d < n_bands; d++, at += plane) {
-                vector in = v_scale(v_load(flow + at), v_load(sign + at));
-                vector out = v_load(flow + at + (d < 2 ? steps[d] : bands[d].step));
-                excess = v_add_saturating(excess, v_sub_saturating(in, out));
-            }
-            v_store(pressure + i,
-                    next_pressure(v_load(pressure + i), retained, v_max(excess, v_all(-32767))));
+    int64_t end = PM_MIN(first + CHUNK, n);
+    for (int64_t i = first; i < end; i += WIDTH) {
+        vector excess = v_load(slope + i);
+        for (int64_t d = 0, at = i; d < n_bands; d++, at += plane) {
+            vector in = v_scale(v_load(flow + at), v_load(sign + at));
+            vector out = v_load(flow + at + (d < 2 ? steps[d] : bands[d].step));
+            excess = v_add_saturating(excess, v_sub_saturating(in, out));
         }
-        for (int64_t i = first; i < end; i += WIDTH)
-            for (int64_t d = 0, at = i; d < n_bands; d++, at += plane) {
-                vector from = v_load(pressure + i - (d < 2 ? steps[d] : bands[d].step));
-                vector to = v_scale(v_load(pressure + i), v_load(sign + at));
-                v_store(flow + at, next_flow(v_load(flow + at), from, to, gain,
-                                             v_sub(v_all(0), v_load(back + at)), v_load(ahead + at)));
-            }
+        v_store(pressure + i, next_pressure(v_load(pressure + i), retained, v_max(excess, v_all(-32767))));
     }
+    for (int64_t i = first; i < end; i += WIDTH)
+        for (int64_t d = 0, at = i; d < n_bands; d++, at += plane) {
+            vector from = v_load(pressure + i - (d < 2 ? steps[d] : bands[d].step));
+            vector to = v_scale(v_load(pressure + i), v_load(sign + at));
+            v_store(flow + at, next_flow(v_load(flow + at), from, to, gain,
+                                         v_sub(v_all(0), v_load(back + at)), v_load(ahead + at)));
+        }
+}
+
+static void sweep_bands(void *argument, int sweeps_left, int64_t chunk)
+{
+    pm_signed_flow *self = argument;
+    int32_t n_bands = self->graph->network.n_bands;
+    if (n_bands == 2)
+        sweep_some_bands(self, 2, retention(sweeps_left), chunk * CHUNK);
+    else
+        sweep_some_bands(self, n_bands, retention(sweeps_left), chunk * CHUNK);
 }
 
 /* Sums wrap around at a node with very many edges, which only spoils a guess. */
@@ -42,7 +50,7 @@ static void sweep_list(pm_signed_flow *self, int16_t kept)
     const pm_signed_graph *graph = self->graph;
     const pm_network *network = &graph->network;
     int16_t *restrict pressure = self->pressure;
-    uint32_t *restrict inflow = (uint32_t *)self->inflow;
+    uint32_t *restrict inflow = self->inflow;
     const int16_t *slope = self->slope;
     for (int64_t i = 0, n = network->n; i < n; i++) {
         int32_t sum = (int32_t)(inflow[i] + (uint32_t)(slope[i] + ((pressure[i] * kept + 0x4000) >> 15)));
@@ -75,20 +83,21 @@ int PM_ISA(pm_signed_diffuse)(pm_signed_flow *self, const double *costs, int swe
     for (int64_t i = 0, n = network->n; i < n; i++)
         slope[i] = rounded((float)(costs[2 * i + 1] - costs[2 * i]) * scale);
     memset(self->pressure, 0, (size_t)pm_round_up(network->n, PM_TILE) * sizeof *self->pressure);
-    if (network->edges) memset(self->inflow, 0, (size_t)network->n * sizeof *self->inflow);
-    for (int64_t e = 0; network->edges && e < network->n_flows; e++) {
-        uint32_t *inflow = (uint32_t *)self->inflow, flow = (uint32_t)self->flow[e];
-        inflow[network->edges[2 * e]] -= flow;
-        inflow[network->edges[2 * e + 1]] += self->graph->sign[e] < 0 ? 0 - flow : flow;
+    if (!network->n_flows) return PM_OK;
+    if (!network->edges) {
+        pm_wavefront wave = {sweep_bands, self, pm_ceil_div(network->n, CHUNK),
+                             pm_ceil_div(network->reach, CHUNK),
+                             4 * (int64_t)network->n + 8 * network->n_flows};
+        return pm_wavefront_run(&wave, sweeps, run);
     }
-    for (int64_t left = sweeps, unpolled = 0; left > 0 && network->n_flows; left--) {
-        int16_t kept = retention((int)left);
-        if (network->edges)
-            sweep_list(self, kept);
-        else if (network->n_bands == 2)
-            sweep_bands(self, 2, kept);
-        else
-            sweep_bands(self, network->n_bands, kept);
+    memset(self->inflow, 0, (size_t)network->n * sizeof *self->inflow);
+    for (int64_t e = 0; e < network->n_flows; e++) {
+        uint32_t flow = (uint32_t)self->flow[e];
+        self->inflow[network->edges[2 * e]] -= flow;
+        self->inflow[network->edges[2 * e + 1]] += self->graph->sign[e] < 0 ? 0 - flow : flow;
+    }
+    for (int64_t left = sweeps, unpolled = 0; left > 0; left--) {
+        sweep_list(self, retention((int)left));
         if ((unpolled += network->n_flows) > POLL_EDGES && (unpolled = 0, pm_poll(run) != PM_OK))
             return PM_STOPPED;
     }

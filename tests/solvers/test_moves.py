@@ -130,18 +130,19 @@ def test_no_move_improves_a_draw(method):
 
 @both
 @pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize("form", ["grid", "tables", "graph"])
+@pytest.mark.parametrize("form", ["grid", "tables", "graph", "shuffled"])
 def test_no_move_improves_a_larger_model(method, seed, form):
     rng = np.random.default_rng([seed, len(form)])
     model = some_grid(rng, [(23, 27), (7, 8, 9), (600,), (3, 200)][seed // 2], 4, method, seed % 2)
     if form != "grid":
         tables = edge_tables(model)
         unary, weights = model.unary.reshape(-1, 4), model.weights[model.topology.inside]
+        place = rng.permutation(len(unary))
+        pairwise = getattr(model.pairwise, "values", model.pairwise)
         model = {
             "tables": lambda: pm.MRF.grid(model.unary, tables, offsets=model.topology.offsets),
-            "graph": lambda: pm.MRF(
-                unary, model.edges, getattr(model.pairwise, "values", model.pairwise), weights
-            ),
+            "graph": lambda: pm.MRF(unary, model.edges, pairwise, weights),
+            "shuffled": lambda: pm.MRF(unary[place.argsort()], place[model.edges], pairwise, weights),
         }[form]()
     found = pm.solve(model, method)
     assert found.energy == pytest.approx(best_move_by_cuts(model, found.labels, method), 1e-12, 1e-8)
@@ -171,6 +172,26 @@ def test_a_graph_with_more_labels_than_lanes(method):
     first, *others = (SOLVERS[method].solve(model, np.zeros(300, np.int32), run) for run in runs)
     assert first.energy == pytest.approx(best_move_by_cuts(model, first.labels, method), 1e-12)
     assert all(np.array_equal(first.labels, other.labels) for other in others)
+
+
+@both
+def test_a_large_graph_on_any_number_of_threads(method):
+    rng = np.random.default_rng(0)
+    edges = rng.permutation(160 * 150)[pm.MRF.grid(np.zeros((160, 150, 1))).edges]
+    model = pm.MRF(rng.normal(size=(160 * 150, 3)), edges, weights=0.7)
+    one, three = (SOLVERS[method].solve(model, None, Run(ISA, count)) for count in (1, 3))
+    assert np.array_equal(one.labels, three.labels)
+    assert one.energy == model.energy(one.labels)
+
+
+@both
+def test_a_list_in_raster_order_with_repeated_and_reversed_edges(method):
+    rng = np.random.default_rng(0)
+    edges, table = pm.MRF.grid(np.zeros((2, 4, 1))).edges, qualifying_table(rng, 3, method)
+    for listed in (edges, np.r_[edges, edges[:, ::-1]], np.r_[edges, edges[:3]]):
+        model = pm.MRF(rng.normal(size=(8, 3)), listed, table, rng.random(len(listed)))
+        found = pm.solve(model, method)
+        assert found.energy == pytest.approx(best_move_by_enumeration(model, found.labels, method))
 
 
 @both
