@@ -8,11 +8,11 @@
 
 typedef struct {
     pm_lattice *lattice;
-    pm_lattice_costs costs;
-    int64_t stride; /* of the three arrays by column: K x most_rank x most_rank */
-    double *sites;  /* the rows so far: (left rank) x K x (right rank) */
-    double *grown;  /* with this row's vertical edges and own costs: K x (left rank) x (right rank) */
-    double *grams;  /* for each label of a column, the Gram matrix of all up to it */
+    pm_lattice_costs row; /* the potentials of the row in hand */
+    int64_t stride;       /* of the three arrays by column: K x most_rank x most_rank */
+    double *sites;        /* the rows so far: (left rank) x K x (right rank) */
+    double *grown;        /* with this row's vertical edges and own costs: K x (left rank) x (right rank) */
+    double *grams;        /* for each label of a column, the Gram matrix of all up to it */
     int32_t *ranks, *new_ranks;
     double *carried, *open, *weighed, *columns, *diagonal, *small;
 } contraction;
@@ -59,23 +59,51 @@ static void normalise(double *values, int64_t count)
     for (int64_t t = 0; t < count; t++) values[t] *= scale;
 }
 
-static void grow(const contraction *self, int64_t y, int64_t x)
+/* The table of the edge from a site to the one `step` further on. */
+static void load_table(const pm_lattice *lattice, const double *tables, int64_t site, int64_t step,
+                       double *out)
 {
-    int64_t k = self->costs.n_labels, i = y * self->costs.width + x;
+    int64_t k = lattice->model->n_labels;
+    const double *table =
+        tables + (lattice->turned ? pm_lattice_variable(lattice, site + step) : site) * k * k;
+    for (int64_t a = 0; a < k; a++)
+        for (int64_t b = 0; b < k; b++) out[a * k + b] = table[lattice->turned ? b * k + a : a * k + b];
+}
+
+static void load_row(const contraction *self, const pm_lattice_costs *costs, int64_t y)
+{
+    const pm_lattice *lattice = self->lattice;
+    const pm_lattice_costs *row = &self->row;
+    int64_t k = row->n_labels, width = row->width;
+    for (int64_t x = 0, site = y * width; x < width; x++, site++) {
+        memcpy(row->own + x * k, costs->own + pm_lattice_variable(lattice, site) * k,
+               (size_t)k * sizeof(double));
+        if (x + 1 < width) load_table(lattice, costs->right, site, 1, row->right + x * k * k);
+        if (y + 1 < costs->height) load_table(lattice, costs->down, site, width, row->down + x * k * k);
+    }
+    to_potentials(row->own, width, k);
+    to_potentials(row->right, width - 1, k * k);
+    to_potentials(row->down, width, k * k);
+    for (int64_t t = 0; t < width * k * k; t++) lattice->down[y * width * k * k + t] = (float)row->down[t];
+}
+
+static void grow(const contraction *self, int64_t x)
+{
+    int64_t k = self->row.n_labels;
     int64_t left = self->ranks[x], right = self->ranks[x + 1];
-    const double *site = self->sites + x * self->stride, *down = self->costs.down + i * k * k;
+    const double *site = self->sites + x * self->stride, *down = self->row.down + x * k * k;
     double *grown = self->grown + x * self->stride, *grams = self->grams + x * self->stride;
     clear(grown, k * left * right);
     for (int64_t a = 0; a < k; a++) {
         double *matrix = grown + a * left * right, *before = self->small, *half = self->open;
         for (int64_t b = 0; b < k; b++)
             for (int64_t r = 0; r < left; r++)
-                add_scaled(matrix + r * right, self->costs.own[i * k + a] * down[a * k + b],
+                add_scaled(matrix + r * right, self->row.own[x * k + a] * down[a * k + b],
                            site + (r * k + b) * right, right);
         clear(before, left * left);
         before[0] = x == 0;
         for (int64_t c = 0; c < k && x > 0; c++) {
-            double potential = self->costs.right[((i - 1) * k + c) * k + a];
+            double potential = self->row.right[((x - 1) * k + c) * k + a];
             add_scaled(before, potential * potential, grams - self->stride + c * left * left, left * left);
         }
         multiply(half, before, left, 1, matrix, left, left, right);
@@ -119,9 +147,9 @@ static int32_t dominant_rows(contraction *self, int64_t n_inner, int64_t size, d
 
 /* `carried` holds, for each label of column x, all to its right in the new basis. Moves that one column
  * to the left. */
-static void truncate_site(contraction *self, int64_t y, int64_t x)
+static void truncate_site(contraction *self, int64_t x)
 {
-    int64_t k = self->costs.n_labels, left = self->ranks[x], right = self->ranks[x + 1];
+    int64_t k = self->row.n_labels, left = self->ranks[x], right = self->ranks[x + 1];
     int64_t kept = self->new_ranks[x + 1], size = k * kept;
     double *site = self->sites + x * self->stride, *parts = x ? self->small : site;
     for (int64_t a = 0; a < k; a++)
@@ -129,7 +157,7 @@ static void truncate_site(contraction *self, int64_t y, int64_t x)
                  self->carried + a * right * kept, left, right, kept);
     normalise(parts, k * left * kept);
     if (x == 0) return;
-    const double *potentials = self->costs.right + (y * self->costs.width + x - 1) * k * k;
+    const double *potentials = self->row.right + (x - 1) * k * k;
     for (int64_t c = 0; c < k; c++) {
         double *open = self->open + c * left * size;
         for (int64_t r = 0; r < left; r++)
@@ -148,7 +176,7 @@ static void truncate_site(contraction *self, int64_t y, int64_t x)
 static int keep_row(contraction *self, int64_t y)
 {
     pm_lattice *lattice = self->lattice;
-    int64_t k = self->costs.n_labels, width = lattice->width, total = 0;
+    int64_t k = self->row.n_labels, width = lattice->width, total = 0;
     memcpy(self->ranks, self->new_ranks, (size_t)width * sizeof *self->ranks);
     for (int64_t x = 0; x < width; x++) total += self->ranks[x] * k * self->ranks[x + 1];
     float *out = lattice->rows[y] = PM_NEW(&lattice->arena, float, total);
@@ -163,13 +191,16 @@ static int keep_row(contraction *self, int64_t y)
     return PM_OK;
 }
 
-int PM_ISA(pm_lattice_contract)(pm_lattice *lattice, int most_passes, pm_run *run)
+int PM_ISA(pm_lattice_contract)(pm_lattice *lattice, const pm_lattice_costs *costs, pm_run *run)
 {
     int64_t k = lattice->model->n_labels, n = lattice->model->n, width = lattice->width;
     pm_arena arena = {0};
     contraction self = {.lattice = lattice, .stride = k * lattice->most_rank * lattice->most_rank};
     int status;
-    PM_TRY(pm_lattice_balance(&self.costs, lattice, most_passes, &arena, run));
+    self.row = (pm_lattice_costs){.height = 1, .width = costs->width, .n_labels = costs->n_labels};
+    self.row.own = PM_NEW(&arena, double, k *width);
+    self.row.down = PM_NEW(&arena, double, k * k * width),
+    self.row.right = PM_NEW(&arena, double, k * k * width);
     lattice->down = PM_NEW(&lattice->arena, float, n * k * k);
     lattice->ranks = PM_NEW(&lattice->arena, uint8_t, n);
     lattice->rows = PM_NEW(&lattice->arena, float *, lattice->height);
@@ -184,18 +215,14 @@ int PM_ISA(pm_lattice_contract)(pm_lattice *lattice, int most_passes, pm_run *ru
     for (int64_t x = 0; x <= width; x++) self.ranks[x] = self.new_ranks[x] = 1;
     for (int64_t t = 0; t < width * k; t++) self.sites[t / k * self.stride + t % k] = 1;
     for (int64_t y = lattice->height - 1; y >= 0; y--) {
-        double *down = self.costs.down + y * width * k * k;
-        to_potentials(self.costs.own + y * width * k, width, k);
-        to_potentials(self.costs.right + y * width * k * k, width, k * k);
-        to_potentials(down, width, k * k);
-        for (int64_t t = 0; t < width * k * k; t++) lattice->down[y * width * k * k + t] = (float)down[t];
+        load_row(&self, costs, y);
         for (int64_t x = 0; x < width; x++) {
-            grow(&self, y, x);
+            grow(&self, x);
             if (x % 64 == 63) PM_TRY(pm_poll(run));
         }
         for (int64_t a = 0; a < k; a++) self.carried[a] = 1;
         for (int64_t x = width - 1; x >= 0; x--) {
-            truncate_site(&self, y, x);
+            truncate_site(&self, x);
             if (x % 64 == 0) PM_TRY(pm_poll(run));
         }
         PM_TRY(keep_row(&self, y));

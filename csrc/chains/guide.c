@@ -3,13 +3,13 @@
 
 typedef struct {
     pm_guide *guide;
-    int most_passes;
+    pm_lattice_costs costs;
 } build_job;
 
 static int build_end(void *argument, int64_t end, pm_run *run)
 {
     const build_job *job = argument;
-    return PM_KERNEL(run, pm_lattice_contract)(&job->guide->ends[end], job->most_passes, run);
+    return PM_KERNEL(run, pm_lattice_contract)(&job->guide->ends[end], &job->costs, run);
 }
 
 int pm_guide_build(pm_guide *guide, const pm_model *model, int most_passes, int32_t most_rank, pm_run *run)
@@ -22,8 +22,15 @@ int pm_guide_build(pm_guide *guide, const pm_model *model, int most_passes, int3
                                         .height = model->n / width,
                                         .width = width,
                                         .most_rank = most_rank};
-    build_job job = {guide, most_passes};
-    return pm_parallel(run, 2, build_end, &job);
+    pm_arena arena = {0};
+    build_job job = {.guide = guide};
+    int status;
+    PM_TRY(pm_lattice_read(&job.costs, model, width, &arena));
+    PM_TRY(PM_KERNEL(run, pm_lattice_balance)(&job.costs, most_passes, run));
+    PM_TRY(pm_parallel(run, 2, build_end, &job));
+done:
+    pm_arena_free(&arena);
+    return status;
 }
 
 void pm_guide_free(pm_guide *guide)

@@ -41,14 +41,16 @@ typedef struct {
     double *own, *down, *right;
 } pm_lattice_costs;
 
-/* Fills in the costs, with cost moved until each edge agrees with its ends on the best labels. Otherwise
- * the rows below may favour labels that those above rule out, and truncation drops what matters.
- * Gives PM_TOO_LARGE for finite costs that would swamp the others. */
-int pm_lattice_balance(pm_lattice_costs *costs, const pm_lattice *lattice, int most_passes, pm_arena *arena,
-                       pm_run *run);
+/* Gives PM_TOO_LARGE for finite costs that would swamp the others. */
+int pm_lattice_read(pm_lattice_costs *costs, const pm_model *model, int32_t width, pm_arena *arena);
+
+/* Moves cost until each edge agrees with its ends on the best labels. Otherwise the rows below may favour
+ * labels that those above rule out, and truncation drops what matters. */
+PM_DECLARE_KERNEL(int, pm_lattice_balance, (const pm_lattice_costs *costs, int most_passes, pm_run *run));
 
 /* Fills in a lattice whose model, turn and sizes are set. */
-PM_DECLARE_KERNEL(int, pm_lattice_contract, (pm_lattice * lattice, int most_passes, pm_run *run));
+PM_DECLARE_KERNEL(int, pm_lattice_contract,
+                  (pm_lattice * lattice, const pm_lattice_costs *costs, pm_run *run));
 
 /* Writes the logarithm of each lane's probability. With a key it draws the state first. */
 PM_DECLARE_KERNEL(int, pm_lattice_walk,

@@ -30,6 +30,11 @@ PM_INLINE void step_vector(const walk *self, int32_t rank)
 {
     float *restrict vector = self->vector, scale[PM_LANES];
     const float *restrict next = self->next;
+    /* Only ratios count, so a vector of one entry says nothing. */
+    if (rank == 1) {
+        EACH_LANE(l) vector[l] = 1;
+        return;
+    }
     EACH_LANE(l) scale[l] = 1e-30f;
     for (int32_t r = 0; r < rank; r++) EACH_LANE(l) scale[l] += fabsf(LANES_OF(next, r)[l]);
     EACH_LANE(l) scale[l] = 1 / scale[l];
@@ -40,10 +45,10 @@ PM_INLINE void step_vector(const walk *self, int32_t rank)
         }
 }
 
-PM_INLINE void look_above(const walk *self, int64_t y, int64_t x, const pm_label *state)
+PM_INLINE void look_above(const walk *self, int32_t k, int64_t y, int64_t x, const pm_label *state)
 {
     const pm_lattice *lattice = self->lattice;
-    int64_t k = lattice->model->n_labels, j = (y - 1) * lattice->width + x;
+    int64_t j = (y - 1) * lattice->width + x;
     for (int64_t a = 0; a < k; a++) {
         float *restrict above = LANES_OF(self->above, x * k + a);
         EACH_LANE(l) above[l] = 1;
@@ -56,14 +61,15 @@ PM_INLINE void look_above(const walk *self, int64_t y, int64_t x, const pm_label
 }
 
 /* Leaves `site` and `rest` past the row's tensors and sums. */
-static void sum_leftward(const walk *self, int64_t y, const pm_label *state, const float **site, float **rest)
+PM_INLINE void sum_leftward(const walk *self, int32_t k, int64_t y, const pm_label *state, const float **site,
+                            float **rest)
 {
     const pm_lattice *lattice = self->lattice;
-    int32_t k = lattice->model->n_labels, right = 1;
+    int32_t right = 1;
     EACH_LANE(l) self->vector[l] = 1;
     for (int64_t x = lattice->width - 1; x >= 0; x--) {
         int32_t left = lattice->ranks[y * lattice->width + x];
-        look_above(self, y, x, state);
+        look_above(self, k, y, x, state);
         for (int32_t r = 0; r < left; r++) {
             float *restrict next = LANES_OF(self->next, r);
             EACH_LANE(l) next[l] = 0;
@@ -79,11 +85,11 @@ static void sum_leftward(const walk *self, int64_t y, const pm_label *state, con
 }
 
 /* Draws variable i's labels, if there is a generator, and adds the logarithms of their probabilities. */
-PM_INLINE void choose(const walk *self, int64_t i, pm_label *restrict labels, lane_random *restrict random,
-                      double *restrict logs)
+PM_INLINE void choose(const walk *self, int32_t k, int64_t i, pm_label *restrict labels,
+                      lane_random *restrict random, double *restrict logs)
 {
     const pm_model *model = self->lattice->model;
-    int32_t k = model->n_labels, chosen[PM_LANES];
+    int32_t chosen[PM_LANES];
     float *restrict weights = self->weights, defence = (float)(DEFENCE / model->n);
     float floor[PM_LANES], total[PM_LANES], passed[PM_LANES], target[PM_LANES], share[PM_LANES];
     EACH_LANE(l) floor[l] = 1e-20f, total[l] = passed[l] = share[l] = 0, chosen[l] = labels[l];
@@ -108,11 +114,11 @@ PM_INLINE void choose(const walk *self, int64_t i, pm_label *restrict labels, la
     EACH_LANE(l) logs[l] += pm_logf(share[l] / total[l]);
 }
 
-static void draw_rightward(const walk *self, int64_t y, pm_label *state, const float *site, const float *rest,
-                           lane_random *random, double *logs)
+PM_INLINE void draw_rightward(const walk *self, int32_t k, int64_t y, pm_label *state, const float *site,
+                              const float *rest, lane_random *random, double *logs)
 {
     const pm_lattice *lattice = self->lattice;
-    int32_t k = lattice->model->n_labels, left = 1;
+    int32_t left = 1;
     EACH_LANE(l) self->vector[l] = 1;
     for (int64_t x = 0, i = y * lattice->width; x < lattice->width; x++, i++) {
         int32_t right = x + 1 < lattice->width ? lattice->ranks[i + 1] : 1;
@@ -125,9 +131,9 @@ static void draw_rightward(const walk *self, int64_t y, pm_label *state, const f
             EACH_LANE(l) LANES_OF(self->weights, a)[l] = sum[l];
         }
         pm_label *labels = LANES_OF(state, pm_lattice_variable(lattice, i));
-        choose(self, pm_lattice_variable(lattice, i), labels, random, logs);
+        choose(self, k, pm_lattice_variable(lattice, i), labels, random, logs);
         for (int32_t s = 0; s < right; s++) EACH_LANE(l) LANES_OF(self->next, s)[l] = 0;
-        for (int32_t a = 0; a < k; a++) {
+        for (int32_t a = 0; a < k && right > 1; a++) {
             float taken[PM_LANES];
             int32_t any = 0;
             EACH_LANE(l) any |= (int32_t)labels[l] == a, taken[l] = (int32_t)labels[l] == a;
@@ -141,6 +147,15 @@ static void draw_rightward(const walk *self, int64_t y, pm_label *state, const f
         }
         step_vector(self, left = right);
     }
+}
+
+PM_INLINE void walk_row(const walk *self, int32_t k, int64_t y, pm_label *state, lane_random *random,
+                        double *logs)
+{
+    const float *site = self->lattice->rows[y];
+    float *rest = self->rests;
+    sum_leftward(self, k, y, state, &site, &rest);
+    draw_rightward(self, k, y, state, site, rest, random, logs);
 }
 
 int PM_ISA(pm_lattice_walk)(const pm_lattice *lattice, const pm_key *key, uint64_t stream, pm_label *state,
@@ -159,10 +174,10 @@ int PM_ISA(pm_lattice_walk)(const pm_lattice *lattice, const pm_key *key, uint64
     EACH_LANE(l) log_probabilities[l] = 0;
     int status = pm_arena_status(&arena);
     for (int64_t y = 0; y < lattice->height && status == PM_OK; y++) {
-        const float *site = lattice->rows[y];
-        float *rest = self.rests;
-        sum_leftward(&self, y, state, &site, &rest);
-        draw_rightward(&self, y, state, site, rest, key ? &random : NULL, log_probabilities);
+        if (lattice->model->n_labels == 2)
+            walk_row(&self, 2, y, state, key ? &random : NULL, log_probabilities);
+        else
+            walk_row(&self, lattice->model->n_labels, y, state, key ? &random : NULL, log_probabilities);
         status = pm_poll(run);
     }
     pm_arena_free(&arena);
