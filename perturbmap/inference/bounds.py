@@ -25,35 +25,42 @@ def gumbel_shift(alpha: float) -> float:
 
 def tilted_mean(values: Floats, alpha: float) -> tuple[float, float]:
     """-ln mean exp(-alpha values) / alpha, which is the mean at alpha = 0, and its standard error."""
-    if not np.isfinite(values).all():
-        return float(values.mean()), math.inf
+    count = len(values)
+    centre = float(values.sum()) / count
+    if not math.isfinite(centre):
+        return centre, math.inf
     if alpha == 0:
-        centre, spread = float(values.mean()), values
+        spread = values - centre
     else:
         pivot = float(values.min() if alpha > 0 else values.max())
         excess = np.expm1(-alpha * (values - pivot))
         mean = float(excess.mean())
-        centre, spread = pivot - math.log1p(mean) / alpha, excess / (alpha * (1 + mean))
-    return centre, float(spread.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else math.inf
+        centre, spread = pivot - math.log1p(mean) / alpha, (excess - mean) / (alpha * (1 + mean))
+    return centre, math.sqrt(
+        float((spread * spread).sum()) / (count * (count - 1))
+    ) if count > 1 else math.inf
 
 
 class CentredLaw:
     """Centred noise on k allowed labels acts on ln Z like a sum of exponentials of rates 1 to k - 1."""
 
     def __init__(self, model: MRF) -> None:
-        allowed = (model.unary < math.inf).reshape(-1, model.n_labels) @ np.ones(model.n_labels, np.float32)
-        with_count = np.bincount(allowed.astype(np.intp), minlength=model.n_labels + 1)
-        self.rates = np.arange(1.0, model.n_labels)
-        self.multiplicity = np.cumsum(with_count[::-1])[::-1][2:]
+        self.multiplicity = [model.n_variables] * (model.n_labels - 1)  # of the rates 1, 2, ...
+        if np.count_nonzero(forbidden := model.unary == math.inf):
+            lacking = forbidden.reshape(-1, model.n_labels) @ np.ones(model.n_labels, np.float32)
+            with_lack = np.bincount(lacking.astype(np.intp), minlength=model.n_labels)
+            self.multiplicity = np.cumsum(with_lack)[::-1][1:].tolist()
 
     @property
     def variance(self) -> float:
-        return float(self.multiplicity @ self.rates**-2)
+        return sum(count / rate**2 for rate, count in enumerate(self.multiplicity, 1))
 
     def shift(self, alpha: float) -> float:
         """What takes the place of n h(alpha) / alpha."""
-        ratios = alpha / self.rates
-        return float(self.multiplicity @ (ratios - np.log1p(ratios))) / alpha if alpha else 0.0
+        rates = enumerate(self.multiplicity, 1)
+        return (
+            sum(n * (alpha / rate - math.log1p(alpha / rate)) for rate, n in rates) / alpha if alpha else 0.0
+        )
 
     def margin(self, n_draws: int, failure_probability: float) -> float:
         """By Markov's inequality, ln Z exceeds the mean of the draws by more only with this probability."""
@@ -77,7 +84,7 @@ def bound_above(model: MRF, n_draws: int, alpha: float, solver: str, context: Co
     )
     law = CentredLaw(model)
     centre, error = tilted_mean(values, alpha)
-    bound = float(upper_values.mean()) + law.margin(n_draws, context.failure_probability)
+    bound = float(upper_values.sum()) / n_draws + law.margin(n_draws, context.failure_probability)
     return Bound(centre + law.shift(alpha), error, bound, context.confidence_level, method)
 
 

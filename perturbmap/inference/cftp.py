@@ -11,32 +11,13 @@ from perturbmap._types import Floats, Labels
 from perturbmap.inference.chains import LANES, Sampler, budget, unpack
 from perturbmap.inference.results import Samples
 from perturbmap.model import MRF
-from perturbmap.model.pairwise import Tables
+from perturbmap.model.edge_costs import edge_costs
 
 PILOT_SHARE = 1 / 4
 LEAST_SWEEPS, MOST_SWEEPS = 16, 2**18
 # The pilot's time is the longest of a batch. A little more spares most batches a second attempt.
 HEAD_START = 1.25
 CONFLICT = "model: no labelling is possible, since its hard constraints conflict"
-
-
-def _edge_costs(model: MRF) -> Floats:
-    """(n_edges, 4): each edge's costs of the labels 00, 01, 10 and 11."""
-    pairwise, inside = model.pairwise, model.topology.inside
-    if not isinstance(pairwise, Tables):
-        values = pairwise.table(2).ravel()
-    elif pairwise.start is None:
-        values = pairwise.values.ravel()
-    else:
-        # Where an end has one label, its row or column stands for both.
-        rows, columns = model.label_counts.ravel()[model.edges].T[..., None]
-        cells = np.array([0, 0, 1, 1]) * (rows - 1) * columns + np.array([0, 1, 0, 1]) * (columns - 1)
-        values = pairwise.values[pairwise.start[inside][:, None] + cells]
-    weights = model.weights[inside][:, None]
-    costs: Floats = np.multiply(
-        weights, values, out=np.zeros((len(weights), 4)), where=(weights != 0) & (values != 0)
-    )
-    return costs
 
 
 def _check_submodular(model: MRF, costs: Floats) -> None:
@@ -108,7 +89,7 @@ def draw(model: MRF, n_samples: int, context: Context) -> Labels:
         raise NotApplicableError(
             f"model: cftp needs two labels, but it has {model.n_labels}; use method='auto'"
         )
-    costs = _edge_costs(model)
+    costs = edge_costs(model).reshape(-1, 4)
     _check_submodular(model, costs)
     reduced, classes = _merge_tied(model, costs) if (costs == math.inf).any() else (model, None)
     sampler = Sampler(reduced)

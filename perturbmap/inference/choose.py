@@ -1,6 +1,7 @@
 """The public entries to inference. Each method is a function of the same name in its own module."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from perturbmap import _validate
 from perturbmap._context import Context
@@ -23,6 +24,7 @@ from perturbmap.inference import (
 )
 from perturbmap.inference.results import LogPartition, Marginals, Samples
 from perturbmap.model.mrf import MRF, check_model
+from perturbmap.model.rounding import log_doubt
 from perturbmap.perturbation.runner import MAX_DRAWS
 
 PARTITION_METHODS: dict[str, Callable[[MRF, Context], LogPartition]] = {
@@ -74,7 +76,11 @@ def log_partition(
     context = Context(
         rng=rng, workers=workers, progress=progress, confidence_level=confidence_level, effort=effort
     )
-    return infer(model, context)
+    found = infer(model, context)
+    below, above = log_doubt(model, found.lower), log_doubt(model, found.upper)
+    if below or above:
+        return replace(found, lower=found.lower - below, upper=found.upper + above, exact=False)
+    return found
 
 
 def marginals(

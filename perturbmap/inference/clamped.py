@@ -14,6 +14,7 @@ from perturbmap._types import Labels, Seed, Workers
 from perturbmap.inference.bounds import MAX_ALPHA, CentredLaw, centred_maxima, tilted_mean
 from perturbmap.inference.results import Bound
 from perturbmap.model.mrf import MRF, check_model
+from perturbmap.model.rounding import log_doubt
 from perturbmap.perturbation.noise import Noise
 from perturbmap.solvers.base import WANT_LABELS
 from perturbmap.solvers.choose import SOLVERS
@@ -72,7 +73,7 @@ def subset_lower_bound(
     bound = float(np.logaddexp.reduce(-energies))
     if bound == -math.inf and prepared.exact:
         raise InfeasibleError("model: no labelling is possible, since its hard constraints conflict")
-    return Bound(bound, 0.0, bound, 1.0, prepared.method)
+    return Bound(bound, 0.0, bound - log_doubt(model, bound), 1.0, prepared.method)
 
 
 def clamped_upper_bound(

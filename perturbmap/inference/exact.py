@@ -33,7 +33,7 @@ def log_z_and_marginals(model: MRF, edges: bool, context: Context) -> tuple[floa
         sums.marginals(probabilities, pairs, run)
     if pairs is not None and pairs.ndim > 3:
         pairs = pairs[model.topology.inside]
-    return sums.log_z, Marginals.of(probabilities, "exact", exact=True, edge_probabilities=pairs)
+    return sums.log_z, Marginals.of(probabilities, "exact", exact=sums.resolves, edge_probabilities=pairs)
 
 
 def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
@@ -45,4 +45,4 @@ def sample(model: MRF, n_samples: int, context: Context) -> Samples:
     labels = np.empty((n_samples, *model.shape), dtype=np.int32)
     with context.run(n_samples, "sample") as run:
         sums.samples(context.key(), labels, run)
-    return Samples(labels, True, "exact")
+    return Samples(labels, sums.resolves, "exact")

@@ -1,5 +1,6 @@
 """What inference gives."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,8 +68,9 @@ class Marginals(Result):
         standard_error: Floats | None = None,
         edge_probabilities: Floats | None = None,
     ) -> "Marginals":
-        logs = np.log(probabilities, out=np.zeros_like(probabilities), where=probabilities > 0)
-        entropy = np.abs(np.einsum("...k,...k->...", probabilities, logs))
+        terms = np.maximum(probabilities, math.ulp(0))
+        np.log(terms, out=terms)
+        entropy = np.abs(np.einsum("...k,...k->...", probabilities, terms))
         return cls(probabilities, entropy, exact, method, standard_error, edge_probabilities)
 
 
