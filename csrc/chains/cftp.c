@@ -1,7 +1,7 @@
 /* Coupling from the past (Propp and Wilson 1996). */
 #include "chains/lanes.h"
 
-enum { CHECK_PERIOD = 4 };
+enum { CHECK_PERIOD = 4, MANY_APART = 4096 };
 
 typedef struct {
     const pm_sampler *sampler;
@@ -10,8 +10,25 @@ typedef struct {
     pm_label *states;
 } job;
 
+/* How many labels still differed after the last two of some doubling numbers of sweeps. */
+typedef struct {
+    int64_t n_sweeps;
+    double earlier, later; /* logarithms */
+} progress;
+
+/* Whether the chains close in ever more slowly, and even at today's rate would need twice the sweeps left. */
+static bool is_hopeless(progress *seen, const pm_label *low, const pm_label *high, int64_t size, int64_t most)
+{
+    int64_t apart = 0, done = seen->n_sweeps;
+    for (int64_t t = 0; t < size; t++) apart += low[t] != high[t];
+    double now = pm_log((double)apart + 1), fall = seen->later - now;
+    bool slowing = fall / 2 < seen->earlier - seen->later;
+    *seen = (progress){2 * done, seen->later, now};
+    return apart >= MANY_APART && slowing && fall * 4 * (double)(most - done) < now * (double)done;
+}
+
 /* Sweeps the lowest and the highest labelling with the random numbers of times n_sweeps - 1 down to 0.
- * Writes the number of sweeps after which all lanes agreed, or 0. Only a probe stops there. */
+ * Writes the number of sweeps after which all lanes agreed, or 0. Only a probe stops there, or gives up. */
 static int squeeze(const pm_sampler *sampler, pm_pass pass, int64_t n_sweeps, bool probe, pm_label *low,
                    int64_t *met, pm_run *run)
 {
@@ -25,6 +42,7 @@ static int squeeze(const pm_sampler *sampler, pm_pass pass, int64_t n_sweeps, bo
         EACH_LANE(l) LANES_OF(high, i)[l] = model->unary[2 * i + 1] < INFINITY;
     }
     *met = 0;
+    progress seen = {PM_MAX(n_sweeps / 16, 2), -INFINITY, -INFINITY};
     for (int64_t time = n_sweeps - 1; time >= 0 && status == PM_OK && !(probe && *met); time--) {
         pass.time = (uint64_t)time;
         PM_TRY(pm_sweep(sampler, &pass, low, run));
@@ -32,6 +50,7 @@ static int squeeze(const pm_sampler *sampler, pm_pass pass, int64_t n_sweeps, bo
         PM_TRY(pm_sweep(sampler, &pass, high, run));
         if (time % CHECK_PERIOD == 0 && !memcmp(low, high, (size_t)size * sizeof *low))
             *met = n_sweeps - time;
+        if (probe && n_sweeps - time == seen.n_sweeps && is_hopeless(&seen, low, high, size, n_sweeps)) break;
     }
 done:
     pm_arena_free(&arena);

@@ -106,7 +106,7 @@ int pm_climb(const pm_sampler *sampler, const pm_ladders *ladders, pm_run *run);
 int64_t pm_pair_cells(const pm_model *model);
 
 /* Both need a binary submodular model whose lowest and highest allowed labellings are possible.
- * The first writes the sweeps in which a batch's chains from those two meet, or 0 if too many. */
+ * The first writes the sweeps in which a batch's chains from those two meet, or 0 if too many seem needed. */
 int pm_coupling_time(const pm_sampler *sampler, pm_key key, int64_t most_sweeps, int64_t *n_sweeps,
                      pm_run *run);
 

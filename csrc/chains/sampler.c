@@ -1,6 +1,8 @@
 /* Builds a sampler: the order of the sites and the form of the costs. */
 #include "chains/chains.h"
 
+#include "base/range.h"
+
 enum { CHUNK_WORK = 1 << 14, MAX_NARROW_LABELS = 1024 };
 /* Up to this much coupling at a variable, float32 keeps its conditional costs to about 1e-4. */
 #define MAX_NARROW_COUPLING 1024.0
@@ -48,27 +50,15 @@ done:
     return status;
 }
 
-typedef struct {
-    double low, high;
-} range;
-
-static range table_range(const double *table, int64_t size)
-{
-    range values = {INFINITY, -INFINITY};
-    for (int64_t t = 0; t < size; t++)
-        values.low = PM_MIN(values.low, table[t]), values.high = PM_MAX(values.high, table[t]);
-    return values;
-}
-
 /* Fills in the floors, and gives the most that the edges of one variable can cost, in size. */
 static double measure_edges(const pm_sampler *self, double *floors)
 {
     const pm_model *model = self->model;
-    range values = {0, 0};
+    pm_range values = {0};
     if (model->kind != PM_TABLE)
-        values.high = pm_pair_value(model, 0, 0, 0, model->n_labels - 1);
+        values.greatest = pm_pair_value(model, 0, 0, 0, model->n_labels - 1);
     else if (!model->table_start)
-        values = table_range(model->tables, (int64_t)model->n_labels * model->n_labels);
+        values = pm_range_of(model->tables, (int64_t)model->n_labels * model->n_labels);
     double most = 0;
     for (int32_t i = 0; i < model->n; i++) {
         double coupling = 0;
@@ -76,10 +66,10 @@ static double measure_edges(const pm_sampler *self, double *floors)
             pm_link link = self->adjacency.links[k];
             if (model->table_start)
                 values =
-                    table_range(model->tables + model->table_start[link.slot],
+                    pm_range_of(model->tables + model->table_start[link.slot],
                                 (int64_t)pm_label_count(model, i) * pm_label_count(model, link.neighbour));
             double weight = model->weights[link.slot];
-            double a = pm_weighted(weight, values.low), b = pm_weighted(weight, values.high);
+            double a = pm_weighted(weight, values.least), b = pm_weighted(weight, values.greatest);
             if (floors) floors[link.slot] = PM_MIN(a, b) < INFINITY ? PM_MIN(a, b) : 0;
             coupling += PM_MAX(fabs(a), fabs(b));
         }

@@ -1,7 +1,8 @@
 /* Runs the buckets on threads. The schedule follows from the cliques alone, and so do the results. */
 #include "variational/minibucket.h"
 
-enum { THREADED_ENTRIES = 1 << 15, POLL_ENTRIES = 1 << 16, BUCKET_OVERHEAD = 64 };
+enum { THREADED_ENTRIES = 1 << 17, JOB_ENTRIES = 1 << 13, POLL_ENTRIES = 1 << 16, BUCKET_OVERHEAD = 128 };
+enum { MOST_LAZY_ENTRIES = 1 << 27 };
 
 static int64_t entries_of(const pm_bucket *bucket)
 {
@@ -10,18 +11,33 @@ static int64_t entries_of(const pm_bucket *bucket)
     return entries;
 }
 
+static void link_jobs(pm_minibuckets *self, const int32_t *job_of)
+{
+    for (int32_t j = 0; j < self->n_jobs; j++)
+        self->jobs[j].last_child = -1, self->jobs[j].first_parent = self->n_jobs;
+    for (int32_t place = 0; place < self->model->n; place++) {
+        const pm_bucket *bucket = &self->buckets[place];
+        for (const pm_clique *c = bucket->cliques; c < bucket->cliques + bucket->n_cliques; c++) {
+            int32_t child = job_of[place], parent = c->n_axes > 1 ? job_of[c->scope[1]] : child;
+            if (parent == child) continue;
+            self->jobs[parent].last_child = PM_MAX(self->jobs[parent].last_child, child);
+            self->jobs[child].first_parent = PM_MIN(self->jobs[child].first_parent, parent);
+        }
+    }
+}
+
 /* A bucket that hears from just one other continues that one's task, unless another already has.
- * Any other starts a task, in the phase after its children's. */
+ * Any other starts a task, in the phase after its children's. A job is a few tasks in a row. */
 static int make_schedule(pm_minibuckets *self)
 {
-    int32_t n = self->model->n, n_tasks = 0;
+    int32_t n = self->model->n, n_tasks = 0, n_phases = 0;
     pm_arena arena = {0};
     int32_t *phase = PM_NEW(&arena, int32_t, n), *next = PM_NEW(&arena, int32_t, n);
     int32_t *heads = PM_NEW(&arena, int32_t, n), *sorted = PM_NEW(&arena, int32_t, n);
-    int32_t *start = self->phase_start = PM_NEW(&self->arena, int32_t, (int64_t)n + 2);
+    int32_t *start = PM_NEW(&arena, int32_t, (int64_t)n + 2), *job_of = PM_NEW(&arena, int32_t, n);
     self->schedule = PM_NEW(&self->arena, int32_t, n);
-    self->task_start = PM_NEW(&self->arena, int32_t, (int64_t)n + 1);
-    self->phase_entries = PM_NEW(&self->arena, int64_t, n);
+    int64_t all_entries = self->n_entries + (int64_t)BUCKET_OVERHEAD * n;
+    self->jobs = PM_NEW(&self->arena, pm_job, PM_MIN(all_entries / JOB_ENTRIES, n) + 2);
     int status;
     PM_TRY(arena.failed ? PM_NO_MEMORY : pm_arena_status(&self->arena));
     for (int32_t place = 0; place < n; place++) {
@@ -38,17 +54,20 @@ static int make_schedule(pm_minibuckets *self)
             next[source] = place, phase[place]--;
         else
             heads[n_tasks++] = place, start[phase[place] + 2]++;
-        self->n_phases = PM_MAX(self->n_phases, phase[place] + 1);
-        self->phase_entries[phase[place]] += entries_of(bucket);
+        n_phases = PM_MAX(n_phases, phase[place] + 1);
     }
-    for (int32_t p = 0; p < self->n_phases; p++) start[p + 2] += start[p + 1];
+    for (int32_t p = 0; p < n_phases; p++) start[p + 2] += start[p + 1];
     for (int32_t t = 0; t < n_tasks; t++) sorted[start[phase[heads[t]] + 1]++] = heads[t];
+    int64_t entries = 0;
     for (int32_t t = 0, at = 0; t < n_tasks; t++) {
         int32_t place = sorted[t];
-        do self->schedule[at++] = place;
-        while ((place = next[place]));
-        self->task_start[t + 1] = at;
+        do {
+            self->schedule[at++] = place, job_of[place] = self->n_jobs;
+            entries += entries_of(&self->buckets[place]);
+        } while ((place = next[place]));
+        if (entries >= JOB_ENTRIES || at == n) self->jobs[++self->n_jobs].start = at, entries = 0;
     }
+    link_jobs(self, job_of);
 done:
     pm_arena_free(&arena);
     return status;
@@ -57,18 +76,21 @@ done:
 static int allocate_tables(pm_minibuckets *self, const pm_run *run)
 {
     pm_arena *arena = &self->arena;
-    int status = make_schedule(self), n_threads = 1;
+    int status = make_schedule(self);
+    int n_threads = self->n_entries + BUCKET_OVERHEAD * self->n_splits < THREADED_ENTRIES
+                        ? 1
+                        : pm_team_size(run, self->n_jobs);
     if (status != PM_OK) return status;
-    float *message = PM_NEW(arena, float, self->n_message_entries);
+    self->lazy = self->n_splits && self->n_message_entries <= MOST_LAZY_ENTRIES;
+    float *message = PM_NEW(arena, float, self->n_message_entries + self->n_own_entries);
+    float *returns = PM_NEW(arena, float, self->lazy * self->n_message_entries);
     double *shift = PM_NEW(arena, double, self->n_shift_entries);
-    for (int32_t p = 0; p < self->n_phases; p++)
-        n_threads = PM_MAX(n_threads, pm_team_size(run, self->phase_start[p + 1] - self->phase_start[p]));
     pm_bucket_scratch *scratch = PM_NEW(arena, pm_bucket_scratch, n_threads);
     for (int t = 0; t < n_threads && scratch; t++)
         scratch[t] = (pm_bucket_scratch){
-            PM_NEW(arena, double, self->largest),      PM_NEW(arena, double, self->largest),
-            PM_NEW(arena, double, self->largest),      PM_NEW(arena, double, self->most_beliefs),
-            PM_NEW(arena, double, self->most_cliques), PM_NEW(arena, int32_t, self->largest),
+            PM_NEW(arena, double, self->largest),          PM_NEW(arena, double, self->largest),
+            PM_NEW(arena, double, self->largest),          PM_NEW(arena, double, self->most_beliefs),
+            PM_NEW(arena, double, 2 * self->most_cliques), PM_NEW(arena, int32_t, self->largest),
             PM_NEW(arena, int32_t, self->largest),
         };
     if (arena->failed) return PM_NO_MEMORY;
@@ -76,7 +98,10 @@ static int allocate_tables(pm_minibuckets *self, const pm_run *run)
         int32_t place = self->schedule[at];
         const pm_bucket *bucket = &self->buckets[place];
         for (pm_clique *c = bucket->cliques; c < bucket->cliques + bucket->n_cliques; c++) {
-            c->message = message, message += c->size / self->sizes[place];
+            int32_t length = c->size / self->sizes[place];
+            c->message = message, c->returned = self->lazy ? returns : message;
+            message += length, returns += self->lazy * length;
+            if (c->own_size <= PM_KEPT_ENTRIES) c->own = message, message += c->own_size;
             c->shift = shift, shift += bucket->shared_size;
         }
     }
@@ -88,68 +113,62 @@ typedef struct {
     const pm_minibuckets *self;
     bool forward;
     pm_steps steps;
-    const int32_t *task_start;
+    int64_t *finished;            /* by turn */
+    int32_t seen[PM_MAX_THREADS]; /* by thread: the turns that it knows to be finished */
 } sweep;
 
-static int run_buckets(const sweep *job, int32_t first, int32_t end, pm_run *run)
+/* Jobs start in turn, so those that one waits for are nearly always over. */
+static int run_job(void *argument, int64_t turn, pm_run *run)
 {
-    const pm_minibuckets *self = job->self;
-    const pm_bucket_scratch *scratch = &self->scratch[run->thread];
+    sweep *pass = argument;
+    const pm_minibuckets *self = pass->self;
+    const pm_job *job = &self->jobs[pass->forward ? turn : self->n_jobs - 1 - turn];
+    int32_t needed = pass->forward ? job->last_child + 1 : self->n_jobs - job->first_parent;
+    int status = PM_OK;
+    for (int32_t *seen = &pass->seen[run->thread]; *seen < needed; ++*seen)
+        PM_TRY(pm_await(run, &pass->finished[*seen], 1));
     int64_t unpolled = 0;
-    for (int32_t at = first; at < end; at++) {
-        int32_t place = self->schedule[job->forward ? at : first + end - 1 - at];
-        if (job->forward)
-            PM_KERNEL(run, pm_bucket_forward)(self, place, job->steps, scratch);
-        else
-            PM_KERNEL(run, pm_bucket_backward)(self, place, scratch);
+    for (int32_t at = job->start; at < job[1].start; at++) {
+        int32_t place = self->schedule[pass->forward ? at : job->start + job[1].start - 1 - at];
+        (pass->forward ? PM_KERNEL(run, pm_bucket_forward) : PM_KERNEL(run, pm_bucket_backward))(
+            self, place, pass->steps, &self->scratch[run->thread]);
         if ((unpolled += entries_of(&self->buckets[place])) < POLL_ENTRIES) continue;
-        if (pm_poll(run) != PM_OK) return PM_STOPPED;
+        PM_TRY(pm_poll(run));
         unpolled = 0;
     }
-    return PM_OK;
-}
-
-static int run_task(void *argument, int64_t index, pm_run *run)
-{
-    const sweep *job = argument;
-    return run_buckets(job, job->task_start[index], job->task_start[index + 1], run);
-}
-
-static int run_phases(sweep job, pm_run *run)
-{
-    const pm_minibuckets *self = job.self;
-    int status = PM_OK;
-    for (int32_t k = 0; k < self->n_phases; k++) {
-        int32_t p = job.forward ? k : self->n_phases - 1 - k;
-        int32_t n_tasks = self->phase_start[p + 1] - self->phase_start[p];
-        job.task_start = self->task_start + self->phase_start[p];
-        if (run->n_threads > 1 && self->phase_entries[p] >= THREADED_ENTRIES)
-            PM_TRY(pm_parallel(run, n_tasks, run_task, &job));
-        else
-            PM_TRY(run_buckets(&job, job.task_start[0], job.task_start[n_tasks], run));
-        PM_TRY(pm_poll(run));
-    }
+    pm_post(run, &pass->finished[turn], 1);
 done:
+    return status;
+}
+
+static int run_jobs(const pm_minibuckets *self, bool forward, pm_steps steps, pm_run *run)
+{
+    pm_arena arena = {0};
+    sweep pass = {self, forward, steps, PM_NEW(&arena, int64_t, self->n_jobs), {0}};
+    int status =
+        pass.finished ? pm_parallel_on(run, self->n_scratch, self->n_jobs, run_job, &pass) : PM_NO_MEMORY;
+    pm_arena_free(&arena);
     return status;
 }
 
 int pm_minibuckets_pass(pm_minibuckets *self, pm_steps steps, double *bound, pm_run *run)
 {
-    int status, n_threads = run->n_threads;
-    bool fresh = !self->scratch;
+    int status;
     self->ready = false;
-    if (fresh) PM_TRY(allocate_tables(self, run));
-    run->n_threads = PM_MIN(n_threads, self->n_scratch);
-    if (!fresh) PM_TRY(run_phases((sweep){self, false, steps, NULL}, run));
-    PM_TRY(run_phases((sweep){self, true, steps, NULL}, run));
+    if (!self->scratch) PM_TRY(allocate_tables(self, run));
+    if (self->n_passes && steps.shift > 0) PM_TRY(run_jobs(self, false, steps, run));
+    PM_TRY(run_jobs(self, true, steps, run));
+    self->n_passes++, self->n_moved = 0;
     pm_sum total = {0};
     for (int32_t place = 0; place < self->model->n; place++) {
-        double constant = self->buckets[place].constant;
+        const pm_bucket *bucket = &self->buckets[place];
+        double constant = bucket->constant;
+        self->n_moved += bucket->n_moved;
+        if (constant == -INFINITY && steps.rough) continue;
         PM_TRY(constant == -INFINITY ? PM_INFEASIBLE : PM_OK);
         pm_sum_add(&total, constant + 0x1p-46 * (1 + fabs(constant))); /* covers rounding */
     }
-    *bound = pm_sum_value(total), self->ready = true;
+    *bound = pm_sum_value(total), self->ready = !steps.rough;
 done:
-    run->n_threads = n_threads;
     return status;
 }

@@ -9,7 +9,12 @@
 #include "base/model.h"
 #include "base/random.h"
 
-enum { PM_CLIQUE_AXES = 32, PM_CLIQUE_ENTRIES = 1 << 24, PM_PROPOSALS = PM_RANDOM_BLOCK / 2 };
+enum {
+    PM_CLIQUE_AXES = 32,
+    PM_CLIQUE_ENTRIES = 1 << 24,
+    PM_KEPT_ENTRIES = 32,
+    PM_PROPOSALS = PM_RANDOM_BLOCK / 2
+};
 
 /* An edge that a clique takes in; `axis` is its far end's, or 0 if that end has one allowed label. */
 typedef struct {
@@ -22,25 +27,36 @@ typedef struct pm_clique {
     struct pm_clique *children, *sibling;
     int32_t *scope; /* the axes' variables, as places in the order, ascending */
     pm_term *terms;
-    /* One value per labelling of the other axes: what the clique sends after a forward pass, and what its
-     * parent returns after a backward pass. */
-    float *message;
+    /* One value per labelling of the other axes: what the clique sends in a forward pass, and what its
+     * parent returns in a backward pass. The largest models keep both in one place. */
+    float *message, *returned;
+    float *own;    /* its edges and unary over `own_axes`, kept for rough passes if there are few entries */
     double *shift; /* over the shared axes; the shifts of a bucket add up to 0 */
-    double weight;
-    int32_t n_axes, n_terms, size, part;
+    double weight, constant; /* the second was taken out of its message */
+    int32_t n_axes, n_terms, size, own_size, part;
+    uint32_t own_axes;
     uint32_t in_parent, shared; /* sets of axes: the parent's that `message` spans; those all cliques have */
+    bool table_moved, message_moved, return_moved; /* in the last pass that could move each */
 } pm_clique;
 
 typedef struct {
     pm_clique *cliques;
     int32_t n_cliques, shared_size;
-    double constant; /* taken out of its messages */
+    int32_t n_moved; /* the cliques that the last forward pass worked on */
+    double constant; /* its part of the bound */
+    double gain;     /* what matching its cliques last promised */
 } pm_bucket;
 
 typedef struct {
-    double *table, *spare, *pair, *beliefs, *entropies;
+    void *table, *spare, *pair; /* each has room for the largest clique, in either precision */
+    double *beliefs, *entropies;
     int32_t *near, *far;
 } pm_bucket_scratch;
+
+/* A job hears from none later than `last_child`, and sends to none earlier than `first_parent`. */
+typedef struct {
+    int32_t start, last_child, first_parent;
+} pm_job;
 
 typedef struct {
     const pm_model *model;
@@ -49,19 +65,26 @@ typedef struct {
     uint16_t *allowed;          /* n x n_labels, by variable: those labels */
     int32_t *places;
     pm_bucket *buckets;
-    int64_t n_entries, n_message_entries, n_shift_entries, n_splits, largest, most_beliefs, most_cliques;
+    int64_t n_entries, n_message_entries, n_shift_entries, n_own_entries, n_splits, largest, most_beliefs,
+        most_cliques;
 
-    /* Buckets run in phases, one after another. A phase has independent tasks, each a run of `schedule`. */
-    int32_t *schedule, *task_start, *phase_start, n_phases;
-    int64_t *phase_entries;
+    /* Buckets run in the order of `schedule`, which is cut into jobs. */
+    int32_t *schedule, n_jobs;
+    pm_job *jobs; /* and one more, which marks the end */
     pm_bucket_scratch *scratch;
     int n_scratch;
-    bool ready; /* the messages are those of a whole forward pass */
+    int64_t n_passes, n_moved; /* the second adds up the buckets' */
+    bool lazy;                 /* messages and returns have places of their own */
+    bool ready;                /* the messages are those of a whole forward pass that was not rough */
 } pm_minibuckets;
 
-/* How far to move the shifts (1 is Newton's step) and the weights. */
+/* How far to move the shifts (1 is Newton's step) and the weights. With a shift of 0 neither moves.
+ * A rough pass is in float32: it tightens as well where edges cost little, but what it gives is no bound.
+ * It may leave alone the buckets that promise no more than `least_gain`, and all that does not hear of a
+ * change. */
 typedef struct {
-    double shift, weight;
+    double shift, weight, least_gain;
+    bool rough;
 } pm_steps;
 
 /* Lays out the cliques, without their tables; `self` starts zeroed, and its arena needs freeing either way.
@@ -70,8 +93,8 @@ typedef struct {
 int pm_minibuckets_plan(pm_minibuckets *self, const pm_model *model, const int32_t *order,
                         const int32_t *parts, int64_t limit, pm_run *run);
 
-/* A backward pass (except at the first call), then a forward pass that matches the cliques' beliefs.
- * Gives a bound, which usually falls from call to call, or PM_INFEASIBLE. */
+/* A backward pass (unless this is the first, or nothing moves), then a forward pass that matches the cliques'
+ * beliefs. Gives a bound, which usually falls from call to call, or PM_INFEASIBLE. */
 int pm_minibuckets_pass(pm_minibuckets *self, pm_steps steps, double *bound, pm_run *run);
 
 /* The messages define a distribution q: variables in reverse order, each in proportion to its bucket's
@@ -103,12 +126,22 @@ PM_DECLARE_KERNEL(void, pm_bucket_forward,
                   (const pm_minibuckets *self, int32_t place, pm_steps steps,
                    const pm_bucket_scratch *scratch));
 PM_DECLARE_KERNEL(void, pm_bucket_backward,
-                  (const pm_minibuckets *self, int32_t place, const pm_bucket_scratch *scratch));
+                  (const pm_minibuckets *self, int32_t place, pm_steps steps,
+                   const pm_bucket_scratch *scratch));
 
-/* One variable of PM_PROPOSALS labellings. `state` holds, by place and lane, indices into the allowed
- * labels. Draws them from `words` unless that is NULL. `scratch` has room for 2 n_labels values a lane. */
-PM_DECLARE_KERNEL(void, pm_bucket_propose,
-                  (const pm_minibuckets *self, int32_t place, const uint32_t *words, uint16_t *state,
-                   double *scratch, double *log_weights));
+/* PM_PROPOSALS labellings in the making. */
+typedef struct {
+    uint16_t *picks; /* by place and lane: indices into the allowed labels */
+    bool *varied;    /* by place: whether the lanes' picks differ */
+    double *scratch; /* 2 n_labels values a lane */
+    double log_weights[PM_PROPOSALS];
+} pm_proposals;
+
+/* The variables of the schedule from `end` - 1 down to `first`, at most PM_PROPOSED_AT_ONCE of them.
+ * Draws them if there is a key. */
+enum { PM_PROPOSED_AT_ONCE = 32 };
+PM_DECLARE_KERNEL(void, pm_buckets_propose,
+                  (const pm_minibuckets *self, int32_t first, int32_t end, const pm_key *key, uint64_t stream,
+                   pm_proposals *batch));
 
 #endif

@@ -1,23 +1,72 @@
-/* The arithmetic of one bucket: float64 logarithms, with messages stored as float32 rounded upwards. */
+/* One bucket's passes: in float64, with messages stored as float32 rounded upwards, or roughly in float32. */
 #include "variational/minibucket.h"
 
 #include "base/elementary.h"
 
-#define LOWEST (-1e300)
-#define LEAST_BELIEF 1e-300
 #define LEAST_WEIGHT 0.01
+/* In nats: a lazy pass does not pass on smaller changes. */
+#define MESSAGE_TOLERANCE 1e-3f
+#define RETURN_TOLERANCE 2e-2f
+enum { PATTERN_AXES = 4, PATTERN_COLUMNS = 1 << PATTERN_AXES };
+#define EACH_LANE(l) PM_LANE_LOOP for (int l = 0; l < PM_LANES; l++)
 
 /* Finds each entry of a clique in a table over some of its axes: at far[row] + near[column]. */
 typedef struct {
     const int32_t *near, *far;
     int32_t n_rows, n_columns, size;
     int32_t run; /* this many columns at a time have consecutive offsets */
+    /* Or, if not negative, the columns are the last four axes, all binary. Bit b says that the table has the
+     * axis whose stride is 2^b, and `near` is not filled in. */
+    int pattern;
 } projection;
 
-PM_INLINE projection project(const pm_minibuckets *self, const pm_clique *c, uint32_t axes,
+PM_INLINE int32_t pattern_offset(unsigned pattern, unsigned column)
+{
+    unsigned kept = pattern & column, one = pattern & 1, two = one + (pattern >> 1 & 1),
+             three = two + (pattern >> 2 & 1);
+    return (int32_t)((kept & 1) + ((kept >> 1 & 1) << one) + ((kept >> 2 & 1) << two) +
+                     ((kept >> 3) << three));
+}
+
+/* With a constant `pattern` and the columns written out, the compiler turns the look-ups into shuffles. */
+#define EACH_COLUMN(t) for (unsigned t = 0; t < PATTERN_COLUMNS; t++)
+#define PATTERN_CASE(value, statement)                                                                       \
+    case value: {                                                                                            \
+        const unsigned pattern = value;                                                                      \
+        statement;                                                                                           \
+    } break;
+#define PATTERN_CASES(first, statement)                                                                      \
+    PATTERN_CASE(first, statement)                                                                           \
+    PATTERN_CASE(first + 1, statement) PATTERN_CASE(first + 2, statement) PATTERN_CASE(first + 3, statement)
+#define WITH_PATTERN(p, statement)                                                                           \
+    switch ((p).pattern) {                                                                                   \
+        PATTERN_CASES(0, statement)                                                                          \
+        PATTERN_CASES(4, statement) PATTERN_CASES(8, statement) PATTERN_CASES(12, statement)                 \
+    }
+
+PM_INLINE projection project_binary(const pm_clique *c, uint32_t axes, int32_t *far)
+{
+    projection p = {NULL, far, 1, PATTERN_COLUMNS, 1, 1, 0};
+    for (int b = 0; b < PATTERN_AXES; b++) {
+        int kept = axes >> (c->n_axes - 1 - b) & 1;
+        p.pattern |= kept << b, p.size <<= kept;
+    }
+    far[0] = 0;
+    for (int32_t a = c->n_axes - 1 - PATTERN_AXES; a >= 0; a--) {
+        int32_t stride = axes >> a & 1 ? p.size : 0;
+        for (int32_t t = 0; t < p.n_rows; t++) far[p.n_rows + t] = far[t] + stride;
+        p.n_rows *= 2, p.size += stride;
+    }
+    far[p.n_rows] = -1; /* given a count of rows, gcc would vectorise across them, with gathers */
+    return p;
+}
+
+PM_INLINE projection project(const pm_minibuckets *self, const pm_clique *c, uint32_t axes, bool patterned,
                              const pm_bucket_scratch *scratch)
 {
-    projection p = {scratch->near, scratch->far, 1, 1, 1, 1};
+    if (patterned && c->n_axes >= PATTERN_AXES && c->size == 1 << c->n_axes)
+        return project_binary(c, axes, scratch->far);
+    projection p = {scratch->near, scratch->far, 1, 1, 1, 1, -1};
     scratch->near[0] = scratch->far[0] = 0;
     for (int32_t a = c->n_axes - 1; a >= 0; a--) {
         bool near = p.n_columns < 16 || (int64_t)p.n_columns * p.n_columns < c->size;
@@ -30,17 +79,6 @@ PM_INLINE projection project(const pm_minibuckets *self, const pm_clique *c, uin
         if (stride) p.size *= size;
     }
     return p;
-}
-
-/* table = values, or table += values. Few axes are involved, so most rows repeat the one before. */
-PM_INLINE void spread(projection p, const double *restrict values, bool adding, double *restrict table,
-                      double *restrict line)
-{
-    for (int32_t row = 0; row < p.n_rows; row++, table += p.n_columns) {
-        if (row == 0 || p.far[row] != p.far[row - 1])
-            for (int32_t t = 0; t < p.n_columns; t++) line[t] = values[p.far[row] + p.near[t]];
-        for (int32_t t = 0; t < p.n_columns; t++) table[t] = adding ? table[t] + line[t] : line[t];
-    }
 }
 
 /* Runs `statement` for each entry t + k and its offset at + k, in pieces contiguous on both sides. */
@@ -59,47 +97,28 @@ PM_INLINE void spread(projection p, const double *restrict values, bool adding, 
         EACH_PIECE(p, 1, statement)                                                                          \
     }
 
-static void add_message(projection p, const float *restrict message, double *restrict table)
+static double least_unary(const pm_minibuckets *self, int32_t place)
 {
-    EACH_ENTRY(p, table[t + k] += message[at + k])
+    const double *unary = self->model->unary + (int64_t)self->variables[place] * self->model->n_labels;
+    double least = unary[0];
+    for (int32_t k = 1; k < self->model->n_labels; k++) least = PM_MIN(least, unary[k]);
+    return least;
 }
 
-static void marginalise(projection p, const double *restrict table, double *restrict sums)
-{
-    for (int32_t t = 0; t < p.size; t++) sums[t] = LEAST_BELIEF;
-    EACH_ENTRY(p, sums[at + k] += table[t + k])
-}
-
-static double greatest(const double *restrict values, int32_t count)
-{
-    double lanes[PM_LANES], top = -INFINITY;
-    int32_t t = 0;
-    if (count >= 2 * PM_LANES) {
-        for (int l = 0; l < PM_LANES; l++) lanes[l] = -INFINITY;
-        for (; t + PM_LANES <= count; t += PM_LANES)
-            for (int l = 0; l < PM_LANES; l++) lanes[l] = PM_MAX(lanes[l], values[t + l]);
-        for (int l = 0; l < PM_LANES; l++) top = PM_MAX(top, lanes[l]);
-    }
-    for (; t < count; t++) top = PM_MAX(top, values[t]);
-    return top;
-}
-
-/* The clique's edges and its share of the unary, over the axes that they touch, which it gives. */
-static uint32_t fill_own_terms(const pm_minibuckets *self, const pm_clique *c, double *restrict local,
-                               double *restrict costs)
+/* The clique's edges and its share of the unary, less the least, over its own axes. */
+static void fill_own_terms(const pm_minibuckets *self, const pm_clique *c, double *restrict local,
+                           double *restrict costs)
 {
     const pm_model *model = self->model;
     int32_t place = c->scope[0], i = self->variables[place], n_rows = self->sizes[place];
     const uint16_t *labels = self->allowed + (int64_t)i * model->n_labels;
-    uint32_t axes = 1;
+    double least = least_unary(self, place), share = 1.0 / self->buckets[place].n_cliques;
     int32_t strides[PM_CLIQUE_AXES], length = 1;
-    for (int32_t e = 0; e < c->n_terms; e++) axes |= 1u << c->terms[e].axis;
     for (int32_t a = c->n_axes - 1; a > 0; a--)
-        if (axes >> a & 1) strides[a] = length, length *= self->sizes[c->scope[a]];
+        if (c->own_axes >> a & 1) strides[a] = length, length *= self->sizes[c->scope[a]];
     strides[0] = length;
     for (int32_t k = 0; k < n_rows; k++, local += length) {
-        double unary =
-            model->unary[(int64_t)i * model->n_labels + labels[k]] / self->buckets[place].n_cliques;
+        double unary = (model->unary[(int64_t)i * model->n_labels + labels[k]] - least) * share;
         for (int32_t t = 0; t < length; t++) local[t] = -unary;
         for (const pm_term *term = c->terms; term < c->terms + c->n_terms; term++) {
             int32_t size = term->axis ? self->sizes[c->scope[term->axis]] : 1, stride = strides[term->axis];
@@ -112,140 +131,87 @@ static uint32_t fill_own_terms(const pm_minibuckets *self, const pm_clique *c, d
                         for (int32_t t = 0; t < stride; t++) out[l * stride + t] -= costs[l];
         }
     }
-    return axes;
 }
 
-static void fill_table(const pm_minibuckets *self, const pm_clique *c, const pm_bucket_scratch *scratch)
+PM_INLINE bool is_lazy(const pm_minibuckets *self, pm_steps steps)
 {
-    uint32_t axes = fill_own_terms(self, c, scratch->spare, scratch->pair);
-    spread(project(self, c, axes, scratch), scratch->spare, false, scratch->table, scratch->pair);
-    for (const pm_clique *child = c->children; child; child = child->sibling)
-        add_message(project(self, c, child->in_parent, scratch), child->message, scratch->table);
-    if (c->shared)
-        spread(project(self, c, c->shared, scratch), c->shift, true, scratch->table, scratch->pair);
-}
-
-/* Leaves the clique's belief, scaled to a largest entry of 1, in `table`, and its logarithm in `spare`. */
-static void fill_belief(const pm_minibuckets *self, const pm_clique *c, const pm_bucket_scratch *scratch)
-{
-    fill_table(self, c, scratch);
-    double *restrict table = scratch->table, *restrict logs = scratch->spare, power = 1 / c->weight;
-    int32_t length = c->size / self->sizes[c->scope[0]];
-    for (int32_t at = 0; at < c->size; at += length)
-        for (int32_t t = 0; t < length; t++) logs[at + t] = table[at + t] + c->message[t];
-    double top = greatest(logs, c->size);
-    top = PM_MAX(top, LOWEST);
-    for (int32_t t = 0; t < c->size; t++) logs[t] = (logs[t] - top) * power, table[t] = pm_exp(logs[t]);
-}
-
-/* Of the eliminated variable given the others, after fill_belief. */
-static double conditional_entropy(const pm_minibuckets *self, const pm_clique *c,
-                                  const pm_bucket_scratch *scratch)
-{
-    int32_t length = c->size / self->sizes[c->scope[0]];
-    const double *restrict belief = scratch->table, *restrict logs = scratch->spare;
-    double *restrict mass = scratch->pair, *restrict terms = scratch->pair + length;
-    for (int32_t t = 0; t < length; t++) mass[t] = LEAST_BELIEF, terms[t] = 0;
-    for (int32_t at = 0; at < c->size; at += length)
-        for (int32_t t = 0; t < length; t++)
-            mass[t] += belief[at + t], terms[t] -= belief[at + t] * PM_MAX(logs[at + t], LOWEST);
-    for (int32_t t = 0; t < length; t++) terms[t] += mass[t] * pm_log(mass[t]);
-    double total = 0, entropy = 0;
-    for (int32_t t = 0; t < length; t++) total += mass[t], entropy += terms[t];
-    return entropy / total;
+    return self->lazy && self->n_passes && steps.rough && steps.least_gain > 0;
 }
 
 /* Moves each clique's belief on the shared axes towards their weighted geometric mean, and moves weight
- * to the cliques that know most about the variable. */
-static void match(const pm_minibuckets *self, const pm_bucket *bucket, pm_steps steps,
-                  const pm_bucket_scratch *scratch)
+ * to the cliques that know most about the variable. False if that promises too little to be worth it. */
+static bool match(pm_bucket *bucket, pm_steps steps, const pm_bucket_scratch *scratch)
 {
     int32_t size = bucket->shared_size, count = bucket->n_cliques;
     pm_clique *cliques = bucket->cliques;
-    double *entropies = scratch->entropies, mean_entropy = 0;
+    const double *entropies = scratch->entropies;
+    double *restrict mean = scratch->table, *restrict weights = scratch->entropies + count;
+    double mean_entropy = 0, total = 0, overlap = 0;
+    for (int32_t t = 0; t < size; t++) mean[t] = 0;
     for (int32_t k = 0; k < count; k++) {
-        double *logs = scratch->beliefs + (int64_t)k * size;
-        fill_belief(self, &cliques[k], scratch);
-        marginalise(project(self, &cliques[k], cliques[k].shared, scratch), scratch->table, logs);
-        for (int32_t t = 0; t < size; t++) logs[t] = pm_log(logs[t]);
-        entropies[k] = steps.weight > 0 ? conditional_entropy(self, &cliques[k], scratch) : 0;
         mean_entropy += cliques[k].weight * entropies[k];
-    }
-    double *restrict mean = scratch->table, *restrict last = cliques[count - 1].shift, total = 0;
-    for (int32_t t = 0; t < size; t++) mean[t] = last[t] = 0;
-    for (int32_t k = 0; k < count; k++)
         for (int32_t t = 0; t < size; t++)
             mean[t] += cliques[k].weight * scratch->beliefs[(int64_t)k * size + t];
+    }
+    for (int32_t k = 0; k < count; k++) {
+        double pull = steps.weight * cliques[k].weight * (mean_entropy - entropies[k]) / (mean_entropy + 0.1);
+        double weight = cliques[k].weight * pm_exp(PM_CLIP(pull, -0.5, 0.5));
+        total += weights[k] = PM_MAX(weight, LEAST_WEIGHT / count);
+    }
+    float *restrict shares = scratch->spare;
+    for (int32_t t = 0; t < size; t++) shares[t] = pm_expf((float)mean[t]);
+    for (int32_t t = 0; t < size; t++) overlap += shares[t];
+    bucket->gain = 1 - overlap + mean_entropy;
+    for (int32_t k = 0; k < count; k++) bucket->gain -= (weights[k] /= total) * entropies[k];
+    if (steps.least_gain > 0 && bucket->gain <= steps.least_gain) return false;
+
+    double *restrict last = cliques[count - 1].shift;
+    for (int32_t t = 0; t < size; t++) last[t] = 0;
     for (int32_t k = 0; k < count - 1; k++)
         for (int32_t t = 0; t < size; t++) {
             cliques[k].shift[t] +=
                 steps.shift * cliques[k].weight * (mean[t] - scratch->beliefs[(int64_t)k * size + t]);
             last[t] -= cliques[k].shift[t];
         }
-    for (int32_t k = 0; k < count; k++) {
-        double pull = steps.weight * cliques[k].weight * (mean_entropy - entropies[k]) / (mean_entropy + 0.1);
-        double weight = cliques[k].weight * pm_exp(PM_CLIP(pull, -0.5, 0.5));
-        total += cliques[k].weight = PM_MAX(weight, LEAST_WEIGHT / count);
-    }
-    for (int32_t k = 0; k < count; k++) cliques[k].weight /= total;
+    for (int32_t k = 0; k < count; k++) cliques[k].weight = weights[k];
+    return true;
 }
 
-/* Writes the message with a largest value of 0, and gives what that took off. */
-static double eliminate(const pm_minibuckets *self, const pm_clique *c, const pm_bucket_scratch *scratch)
+#define REAL double
+#define EXP pm_exp
+#define LOG pm_log
+#define LOWEST (-1e300)
+#define LEAST_BELIEF 1e-300
+#define NAME(name) name##_exact
+#include "variational/minibucket_tables.h"
+
+#define REAL float
+#define EXP pm_expf
+#define LOG pm_logf
+#define LOWEST (-1e30f)
+#define LEAST_BELIEF 1e-36f
+#define NAME(name) name##_rough
+#include "variational/minibucket_tables.h"
+
+static void keep_own_terms(const pm_minibuckets *self, const pm_bucket *bucket)
 {
-    fill_table(self, c, scratch);
-    int32_t n_rows = self->sizes[c->scope[0]], length = c->size / n_rows;
-    const double *restrict table = scratch->table;
-    double *restrict out = scratch->spare, *restrict sums = scratch->pair;
-    double weight = c->weight, power = 1 / weight;
-    if (n_rows == 2) {
-        for (int32_t t = 0; t < length; t++) {
-            double a = table[t], b = table[length + t];
-            out[t] = PM_MAX(a, b);
-            sums[t] = 1 + pm_exp((PM_MIN(a, b) - PM_MAX(out[t], LOWEST)) * power);
-        }
-    } else {
-        for (int32_t t = 0; t < length; t++) out[t] = table[t], sums[t] = 0;
-        for (int32_t at = length; at < c->size; at += length)
-            for (int32_t t = 0; t < length; t++) out[t] = PM_MAX(out[t], table[at + t]);
-        for (int32_t at = 0; at < c->size; at += length)
-            for (int32_t t = 0; t < length; t++)
-                sums[t] += pm_exp((table[at + t] - PM_MAX(out[t], LOWEST)) * power);
+    double local[PM_KEPT_ENTRIES], costs[PM_KEPT_ENTRIES];
+    for (const pm_clique *c = bucket->cliques; c < bucket->cliques + bucket->n_cliques; c++) {
+        if (!c->own) continue;
+        fill_own_terms(self, c, local, costs);
+        for (int32_t t = 0; t < c->own_size; t++) c->own[t] = local[t] < -1e37 ? -INFINITY : (float)local[t];
     }
-    for (int32_t t = 0; t < length; t++) out[t] += weight * pm_log(PM_MAX(sums[t], 1.0));
-    double top = greatest(out, length), finite_top = PM_MAX(top, LOWEST);
-    for (int32_t t = 0; t < length; t++) {
-        double value = (out[t] - finite_top) * (1 - 0x1p-24);
-        c->message[t] = (float)(value == -INFINITY ? value : PM_MAX(value, -1e38));
-    }
-    return top;
 }
 
 void PM_ISA(pm_bucket_forward)(const pm_minibuckets *self, int32_t place, pm_steps steps,
                                const pm_bucket_scratch *scratch)
 {
-    pm_bucket *bucket = &self->buckets[place];
-    if (bucket->n_cliques > 1) match(self, bucket, steps, scratch);
-    bucket->constant = 0;
-    for (int32_t k = 0; k < bucket->n_cliques; k++)
-        bucket->constant += eliminate(self, &bucket->cliques[k], scratch);
+    if (!self->n_passes) keep_own_terms(self, &self->buckets[place]);
+    (steps.rough ? forward_rough : forward_exact)(self, place, steps, scratch);
 }
 
-void PM_ISA(pm_bucket_backward)(const pm_minibuckets *self, int32_t place, const pm_bucket_scratch *scratch)
+void PM_ISA(pm_bucket_backward)(const pm_minibuckets *self, int32_t place, pm_steps steps,
+                                const pm_bucket_scratch *scratch)
 {
-    const pm_bucket *bucket = &self->buckets[place];
-    for (const pm_clique *c = bucket->cliques; c < bucket->cliques + bucket->n_cliques; c++) {
-        if (c->children) fill_belief(self, c, scratch);
-        for (const pm_clique *child = c->children; child; child = child->sibling) {
-            projection p = project(self, c, child->in_parent, scratch);
-            double *restrict sums = scratch->spare, weight = child->weight;
-            float *restrict message = child->message;
-            marginalise(p, scratch->table, sums);
-            for (int32_t t = 0; t < p.size; t++) {
-                /* Undoing a little less than was sent keeps rounding from reviving a hopeless entry. */
-                double sent = message[t] == -INFINITY ? 0 : message[t] * (1 - 0x1p-22);
-                message[t] = (float)(weight * pm_log(sums[t]) - sent);
-            }
-        }
-    }
+    (steps.rough ? backward_rough : backward_exact)(self, place, steps, scratch);
 }

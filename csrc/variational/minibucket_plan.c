@@ -93,6 +93,17 @@ static int larger_first(const void *left, const void *right)
     return a->size != b->size ? (a->size < b->size ? 1 : -1) : a->arrival - b->arrival;
 }
 
+static void sort_items(item *items, int32_t count)
+{
+    enum { FEW = 8 };
+    if (count > FEW) qsort(items, (size_t)count, sizeof *items, larger_first);
+    for (int32_t k = 1; k < count && count <= FEW; k++)
+        for (item *it = items + k; it > items && larger_first(it - 1, it) > 0; it--) {
+            item later = *it;
+            *it = it[-1], it[-1] = later;
+        }
+}
+
 /* Gives the number of items, or a status. An edge to a variable with one label is the other end's. */
 static int64_t collect_items(planner *p, int32_t place)
 {
@@ -122,7 +133,7 @@ static int64_t collect_items(planner *p, int32_t place)
                                  .size = (int64_t)size * far_size};
         count++;
     }
-    qsort(p->items, (size_t)count, sizeof(item), larger_first);
+    sort_items(p->items, count);
     return count;
 }
 
@@ -167,6 +178,15 @@ static void find_shared_axes(pm_minibuckets *self, pm_bucket *bucket)
     self->most_cliques = PM_MAX(self->most_cliques, bucket->n_cliques);
 }
 
+static void find_own_axes(pm_minibuckets *self, pm_clique *c)
+{
+    c->own_axes = 1, c->own_size = self->sizes[c->scope[0]];
+    for (const pm_term *term = c->terms; term < c->terms + c->n_terms; term++)
+        if (!(c->own_axes >> term->axis & 1))
+            c->own_axes |= 1u << term->axis, c->own_size *= self->sizes[c->scope[term->axis]];
+    if (c->own_size <= PM_KEPT_ENTRIES) self->n_own_entries += c->own_size;
+}
+
 static int plan_bucket(planner *p, int32_t place)
 {
     pm_minibuckets *self = p->self;
@@ -198,6 +218,7 @@ static int plan_bucket(planner *p, int32_t place)
             c->terms[c->n_terms++] = (pm_term){it->link, axis};
         }
     }
+    for (int32_t k = 0; k < bucket->n_cliques; k++) find_own_axes(self, &bucket->cliques[k]);
     if (bucket->n_cliques > 1) find_shared_axes(self, bucket);
     return PM_OK;
 }

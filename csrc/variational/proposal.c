@@ -9,6 +9,7 @@ typedef struct {
     int32_t *drawn;
     double *log_weights, *scratch;
     uint16_t *states;
+    bool *varied;
 } job;
 
 static void load(const pm_minibuckets *self, const int32_t *labels, int n_lanes, uint16_t *state,
@@ -18,8 +19,8 @@ static void load(const pm_minibuckets *self, const int32_t *labels, int n_lanes,
     for (int64_t i = 0; i < n; i++) {
         const uint16_t *allowed = self->allowed + i * self->model->n_labels;
         int64_t place = self->places[i];
-        for (int l = 0; l < n_lanes; l++) {
-            int32_t label = labels[l * n + i], k = PM_MIN(label, self->sizes[place] - 1);
+        for (int l = 0; l < PM_PROPOSALS; l++) {
+            int32_t label = labels[PM_MIN(l, n_lanes - 1) * n + i], k = PM_MIN(label, self->sizes[place] - 1);
             while (k > 0 && allowed[k] > label) k--;
             if (allowed[k] != label) log_weights[l] = -INFINITY;
             state[place * PM_PROPOSALS + l] = (uint16_t)k;
@@ -44,19 +45,18 @@ static int weigh_batch(void *argument, int64_t batch, pm_run *run)
     const pm_minibuckets *self = work->self;
     int64_t n = self->model->n, n_labels = self->model->n_labels, first = batch * PM_PROPOSALS;
     int n_lanes = (int)PM_MIN(PM_PROPOSALS, work->count - first);
-    uint16_t *state = work->states + run->thread * n * PM_PROPOSALS;
-    double *scratch = work->scratch + run->thread * 2 * n_labels * PM_PROPOSALS;
-    double log_weights[PM_PROPOSALS] = {0};
-    uint32_t words[PM_RANDOM_BLOCK];
-    if (work->given) load(self, work->given + first * n, n_lanes, state, log_weights);
-    for (int32_t at = (int32_t)n - 1; at >= 0; at--) {
-        if (!work->given) PM_KERNEL(run, pm_random_words)(work->key, (uint64_t)batch, (uint64_t)at, 1, words);
-        PM_KERNEL(run, pm_bucket_propose)
-        (self, self->schedule[at], work->given ? NULL : words, state, scratch, log_weights);
-        if (at % 64 == 0 && pm_poll(run) != PM_OK) return PM_STOPPED;
+    pm_proposals lanes = {work->states + run->thread * n * PM_PROPOSALS,
+                          work->varied + run->thread * n,
+                          work->scratch + run->thread * 2 * n_labels * PM_PROPOSALS,
+                          {0}};
+    if (work->given) load(self, work->given + first * n, n_lanes, lanes.picks, lanes.log_weights);
+    for (int32_t end = (int32_t)n; end > 0; end -= PM_PROPOSED_AT_ONCE) {
+        PM_KERNEL(run, pm_buckets_propose)(self, PM_MAX(end - PM_PROPOSED_AT_ONCE, 0), end,
+                                           work->given ? NULL : &work->key, (uint64_t)batch, &lanes);
+        if (end / PM_PROPOSED_AT_ONCE % 8 == 0 && pm_poll(run) != PM_OK) return PM_STOPPED;
     }
-    if (work->drawn) store(self, state, n_lanes, work->drawn + first * n);
-    memcpy(work->log_weights + first, log_weights, (size_t)n_lanes * sizeof(double));
+    if (work->drawn) store(self, lanes.picks, n_lanes, work->drawn + first * n);
+    memcpy(work->log_weights + first, lanes.log_weights, (size_t)n_lanes * sizeof(double));
     pm_advance(run, n_lanes);
     return PM_OK;
 }
@@ -67,9 +67,10 @@ int pm_minibuckets_weigh(const pm_minibuckets *self, pm_key key, int64_t count, 
     if (!self->ready) return PM_BAD_INPUT;
     pm_arena arena = {0};
     int64_t n_batches = pm_ceil_div(count, PM_PROPOSALS), lanes = pm_team_size(run, n_batches) * PM_PROPOSALS;
-    job work = {self, key, count, given, drawn, log_weights, NULL, NULL};
+    job work = {self, key, count, given, drawn, log_weights, NULL, NULL, NULL};
     work.scratch = PM_NEW(&arena, double, 2 * lanes * self->model->n_labels);
     work.states = PM_NEW(&arena, uint16_t, lanes * self->model->n);
+    work.varied = PM_NEW(&arena, bool, lanes / PM_PROPOSALS * self->model->n);
     int status = arena.failed ? PM_NO_MEMORY : pm_parallel(run, n_batches, weigh_batch, &work);
     pm_arena_free(&arena);
     return status;

@@ -1,81 +1,143 @@
-/* Drawing from the mini-buckets' distribution, one labelling to a lane. */
+/* Drawing from the mini-buckets' distribution, one labelling to a lane. Where the lanes agree on all that a
+ * variable depends on, one lane does the arithmetic for all, and gets the same bits. */
 #include "variational/minibucket.h"
 
-#define EACH_LANE for (int l = 0; l < PM_PROPOSALS; l++)
+#define EACH_OF(width) for (int l = 0; l < (width); l++)
 
 typedef double lanes[PM_PROPOSALS];
 
-static void subtract_edge(const pm_minibuckets *self, int32_t place, pm_link link, const uint16_t *state,
-                          lanes *restrict own)
+PM_INLINE const uint16_t *picks_at(const pm_proposals *batch, int64_t place)
+{
+    return batch->picks + place * PM_PROPOSALS;
+}
+
+static bool lanes_agree(const pm_bucket *bucket, const bool *varied)
+{
+    bool any = false;
+    for (const pm_clique *c = bucket->cliques; c < bucket->cliques + bucket->n_cliques; c++)
+        for (int32_t a = 1; a < c->n_axes; a++) any |= varied[c->scope[a]];
+    return !any;
+}
+
+PM_INLINE void subtract_edge(const pm_minibuckets *self, int32_t place, int32_t size, int width, pm_link link,
+                             const pm_proposals *batch, lanes *restrict own)
 {
     const pm_model *model = self->model;
     int32_t i = self->variables[place], far = self->places[link.neighbour], far_size = self->sizes[far];
-    const uint16_t *labels = self->allowed + (int64_t)i * model->n_labels;
+    const uint16_t *labels = self->allowed + (int64_t)i * model->n_labels, *picks = picks_at(batch, far);
     const uint16_t *far_labels = self->allowed + (int64_t)link.neighbour * model->n_labels;
-    const uint16_t *picks = state + (int64_t)far * PM_PROPOSALS;
-    for (int32_t k = 0; k < self->sizes[place]; k++) {
+    for (int32_t k = 0; k < size; k++) {
         lanes costs;
-        if (far_size > PM_PROPOSALS) {
-            EACH_LANE own[k][l] -= pm_link_cost(model, i, link, labels[k], far_labels[picks[l]]);
-            continue;
+        if (width == 1 || far_size == 1 || !batch->varied[far]) {
+            double cost = pm_link_cost(model, i, link, labels[k], far_labels[far_size > 1 ? picks[0] : 0]);
+            EACH_OF(width) own[k][l] -= cost;
+        } else if (far_size == 2) {
+            double low = pm_link_cost(model, i, link, labels[k], far_labels[0]);
+            double high = pm_link_cost(model, i, link, labels[k], far_labels[1]);
+            EACH_OF(width) own[k][l] -= picks[l] ? high : low;
+        } else if (far_size > PM_PROPOSALS) {
+            EACH_OF(width) own[k][l] -= pm_link_cost(model, i, link, labels[k], far_labels[picks[l]]);
+        } else {
+            pm_edge_row(self, i, link, labels[k], far_size, costs);
+            EACH_OF(width) own[k][l] -= costs[picks[l]];
         }
-        pm_edge_row(self, i, link, labels[k], far_size, costs);
-        EACH_LANE own[k][l] -= costs[picks[l]];
     }
 }
 
-static void add_message(const pm_minibuckets *self, const pm_clique *child, const uint16_t *state,
-                        lanes *restrict logits)
+PM_INLINE void add_message(const pm_minibuckets *self, const pm_clique *child, int32_t size, int width,
+                           const pm_proposals *batch, lanes *restrict logits)
 {
-    int32_t at[PM_PROPOSALS] = {0}, stride = 1;
+    int32_t at[PM_PROPOSALS], stride = 1;
+    const float *message = child->message;
+    EACH_OF(width) at[l] = 0;
     for (int32_t a = child->n_axes - 1; a > 1; a--) {
-        const uint16_t *picks = state + (int64_t)child->scope[a] * PM_PROPOSALS;
-        EACH_LANE at[l] += picks[l] * stride;
+        const uint16_t *picks = picks_at(batch, child->scope[a]);
+        if (width > 1 && batch->varied[child->scope[a]])
+            EACH_OF(width) at[l] += picks[l] * stride;
+        else
+            message += picks[0] * stride;
         stride *= self->sizes[child->scope[a]];
     }
-    for (int32_t k = 0; k < self->sizes[child->scope[1]]; k++)
-        EACH_LANE logits[k][l] += child->message[k * stride + at[l]];
+    for (int32_t k = 0; k < size; k++) EACH_OF(width) logits[k][l] += message[k * stride + at[l]];
 }
 
-void PM_ISA(pm_bucket_propose)(const pm_minibuckets *self, int32_t place, const uint32_t *words,
-                               uint16_t *state, double *scratch, double *restrict log_weights)
+/* Leaves the running sums of the labels' unscaled probabilities in `own`. What ln w gains with each label is
+ * `logits` plus the logarithm of the last sum. */
+PM_INLINE void weigh_labels(const pm_minibuckets *self, int32_t place, int32_t size, int width,
+                            const pm_proposals *batch, lanes *restrict own, lanes *restrict logits)
 {
     const pm_bucket *bucket = &self->buckets[place];
     int64_t row = (int64_t)self->variables[place] * self->model->n_labels;
-    int32_t size = self->sizes[place];
-    lanes *restrict own = (lanes *)scratch, *restrict logits = own + size;
     for (int32_t k = 0; k < size; k++) {
         double unary = self->model->unary[row + self->allowed[row + k]];
-        EACH_LANE own[k][l] = -unary, logits[k][l] = 0;
+        EACH_OF(width) own[k][l] = -unary, logits[k][l] = 0;
     }
     for (const pm_clique *c = bucket->cliques; c < bucket->cliques + bucket->n_cliques; c++) {
-        for (int32_t e = 0; e < c->n_terms; e++) subtract_edge(self, place, c->terms[e].link, state, own);
+        for (int32_t e = 0; e < c->n_terms; e++)
+            subtract_edge(self, place, size, width, c->terms[e].link, batch, own);
         for (const pm_clique *child = c->children; child; child = child->sibling)
-            add_message(self, child, state, logits);
+            add_message(self, child, size, width, batch, logits);
     }
-
-    /* `own` becomes the running sum of the unscaled probabilities, and `logits` what ln w gains. */
-    lanes top, total = {0};
-    EACH_LANE top[l] = -1e300;
-    for (int32_t k = 0; k < size; k++) EACH_LANE
+    lanes top, total, lesser;
+    EACH_OF(width) top[l] = -1e300, total[l] = 0;
+    for (int32_t k = 0; k < size; k++) EACH_OF(width)
         {
             logits[k][l] += own[k][l];
             top[l] = PM_MAX(top[l], logits[k][l]);
         }
-    for (int32_t k = 0; k < size; k++) EACH_LANE
+    if (size == 2) EACH_OF(width) lesser[l] = pm_exp(PM_MIN(logits[0][l], logits[1][l]) - top[l]);
+    for (int32_t k = 0; k < size; k++) EACH_OF(width)
         {
             double logit = logits[k][l] - top[l];
             logits[k][l] = logit == -INFINITY ? logit : own[k][l] - logit;
-            own[k][l] = total[l] += pm_exp(logit);
+            own[k][l] = total[l] += size != 2 ? pm_exp(logit) : logit == 0 ? 1 : lesser[l];
         }
-    uint16_t *picks = state + (int64_t)place * PM_PROPOSALS;
+}
+
+PM_INLINE void propose(const pm_minibuckets *self, int32_t place, int32_t size, int width,
+                       const uint32_t *words, pm_proposals *batch, double *restrict totals)
+{
+    lanes *restrict own = (lanes *)batch->scratch, *restrict logits = own + size;
+    weigh_labels(self, place, size, width, batch, own, logits);
+    uint16_t *restrict picks = batch->picks + (int64_t)place * PM_PROPOSALS, differences = 0;
+    double *restrict log_weights = batch->log_weights;
+    int step = width > 1;
     if (words) {
         lanes threshold, below = {0};
-        EACH_LANE threshold[l] =
-            total[l] * (1 - 0x1p-52) * (pm_uniform(words[l]) + (int32_t)words[PM_PROPOSALS + l] * 0x1p-64);
-        for (int32_t k = 0; k < size - 1; k++) EACH_LANE below[l] += own[k][l] <= threshold[l] ? 1.0 : 0.0;
-        EACH_LANE picks[l] = (uint16_t)(int32_t)below[l];
+        EACH_OF(PM_PROPOSALS)
+        threshold[l] = own[size - 1][step * l] * (1 - 0x1p-52) *
+                       (pm_uniform(words[l]) + (int32_t)words[PM_PROPOSALS + l] * 0x1p-64);
+        for (int32_t k = 0; k < size - 1; k++)
+            EACH_OF(PM_PROPOSALS) below[l] += own[k][step * l] <= threshold[l] ? 1.0 : 0.0;
+        EACH_OF(PM_PROPOSALS) picks[l] = (uint16_t)(int32_t)below[l];
     }
-    EACH_LANE total[l] = pm_log(PM_MAX(total[l], 1.0));
-    EACH_LANE log_weights[l] += total[l] + logits[picks[l]][l];
+    EACH_OF(PM_PROPOSALS) differences |= picks[l] ^ picks[0];
+    EACH_OF(PM_PROPOSALS) totals[l] *= PM_MAX(own[size - 1][step * l], 1.0);
+    if ((batch->varied[place] = differences))
+        EACH_OF(PM_PROPOSALS) log_weights[l] += logits[picks[l]][step * l];
+    else
+        EACH_OF(PM_PROPOSALS) log_weights[l] += logits[picks[0]][step * l];
+}
+
+void PM_ISA(pm_buckets_propose)(const pm_minibuckets *self, int32_t first, int32_t end, const pm_key *key,
+                                uint64_t stream, pm_proposals *batch)
+{
+    uint32_t random[PM_PROPOSED_AT_ONCE][PM_RANDOM_BLOCK];
+    if (key) PM_ISA(pm_random_words)(*key, stream, (uint64_t)first, end - first, random[0]);
+    lanes totals;
+    EACH_OF(PM_PROPOSALS) totals[l] = 1;
+    for (int32_t at = end - 1; at >= first; at--) {
+        int32_t place = self->schedule[at], size = self->sizes[place];
+        const uint32_t *words = key ? random[at - first] : NULL;
+        bool agree = lanes_agree(&self->buckets[place], batch->varied);
+        if (size == 2 && agree)
+            propose(self, place, 2, 1, words, batch, totals);
+        else if (size == 2)
+            propose(self, place, 2, PM_PROPOSALS, words, batch, totals);
+        else if (agree)
+            propose(self, place, size, 1, words, batch, totals);
+        else
+            propose(self, place, size, PM_PROPOSALS, words, batch, totals);
+    }
+    EACH_OF(PM_PROPOSALS) batch->log_weights[l] += pm_log(totals[l]);
 }

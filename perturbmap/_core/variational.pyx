@@ -9,10 +9,11 @@ cdef extern from "variational/minibucket.h" nogil:
 
     ctypedef struct pm_minibuckets:
         pm_arena arena
-        int64_t n_entries, n_message_entries, n_shift_entries, n_splits, largest
+        int64_t n_entries, n_splits, largest, n_moved
 
     ctypedef struct pm_steps:
-        double shift, weight
+        double shift, weight, least_gain
+        cbool rough
 
     void pm_arena_free(pm_arena *arena)
     int pm_minibuckets_plan(pm_minibuckets *self, const pm_model *model, const int32_t *order,
@@ -49,8 +50,8 @@ cdef class MiniBuckets:
         return self.c.n_entries
 
     @property
-    def n_bytes(self):
-        return 4 * self.c.n_message_entries + 8 * self.c.n_shift_entries
+    def n_moved(self):
+        return self.c.n_moved
 
     @property
     def n_splits(self):
@@ -60,9 +61,10 @@ cdef class MiniBuckets:
     def largest(self):
         return self.c.largest
 
-    def tighten(self, double shift_step, double weight_step, Run run not None):
+    def tighten(self, double shift_step, double weight_step, Run run not None, bint rough=False, double least_gain=0):
         cdef pm_steps steps
-        steps.shift, steps.weight = shift_step, weight_step
+        steps.shift, steps.weight, steps.rough = shift_step, weight_step, rough
+        steps.least_gain = least_gain
         cdef double bound
         cdef int status
         with nogil:

@@ -6,13 +6,13 @@ import numpy as np
 
 from perturbmap._context import Context
 from perturbmap._types import Labels
-from perturbmap.inference import ais, exact, mean_field, minibucket, variational, weights
+from perturbmap.inference import ais, annealing, exact, mean_field, minibucket, variational, weights
 from perturbmap.inference.bounds import bound_above
 from perturbmap.inference.bracket import Bracket
 from perturbmap.inference.chains import LANES
 from perturbmap.inference.results import LogPartition
 from perturbmap.model import MRF
-from perturbmap.solvers.exact import is_cheap
+from perturbmap.solvers.exact import cheap_tree
 
 EXACT_CELLS_PER_EFFORT = 2**29
 # Whether a random bound is computed depends on the earlier ones, so each gets its share in advance.
@@ -23,8 +23,12 @@ PERTURBED_LABELS_PER_EFFORT = 2**21
 COUPLING_SHARE = 0.5
 # A bracket this narrow is left alone, and so is a side that seems to make up less than this share of it.
 NARROW, WORTHWHILE = 2.0, 0.03
+# Draws make the bracket that narrow once the mini-buckets' bound is this near to ln Z.
+AMPLE_GAP = 4.5
 # The perturbation bound is hardly ever nearer to ln Z than this, in nats per variable.
 PERTURBATION_GAP = 0.01
+# Nor is annealing nearer than this, divided by the number of its sweeps.
+ANNEALING_GAP = 0.01
 
 
 def _count(wanted: float, least: int, most: float) -> int:
@@ -61,12 +65,12 @@ def _anneal(bracket: Bracket, model: MRF, samples: Labels | None, context: Conte
 
 
 def log_partition(model: MRF, context: Context) -> LogPartition:
-    if is_cheap(model, EXACT_CELLS_PER_EFFORT * context.effort):
-        return exact.log_partition(model, context)
+    if tree := cheap_tree(model, EXACT_CELLS_PER_EFFORT * context.effort):
+        return exact.log_partition(model, context, tree)
     bracket, step = Bracket(), context.part(risk=1 / N_RANDOM_BOUNDS)
     envelope, shortfall = None, math.inf
     if minibucket.is_affordable(model, context.effort):
-        envelope = minibucket.fit(model, step)
+        envelope = minibucket.fit(model, step, AMPLE_GAP / context.effort)
         shortfall = _sample_envelope(bracket, envelope, step)
     if bracket.width < NARROW:
         return bracket.result("auto", context)
@@ -75,7 +79,8 @@ def log_partition(model: MRF, context: Context) -> LogPartition:
     if envelope and samples is not None:
         _reverse_sample(bracket, envelope, samples, step)
     del envelope
-    if shortfall >= max(NARROW, WORTHWHILE * bracket.width):
+    reach = ANNEALING_GAP * model.n_variables / max(annealing.chain_sweeps(model, step.effort) / LANES, 1)
+    if shortfall >= max(NARROW, WORTHWHILE * bracket.width, reach):
         _anneal(bracket, model, samples, step)
     elif bracket.width > model.n_variables * math.log(model.n_labels):
         # The best labelling alone lies nearer to ln Z than this, so the draws may all have missed it.
@@ -85,6 +90,6 @@ def log_partition(model: MRF, context: Context) -> LogPartition:
         bound = bound_above(model, _count(wanted, 1, 64 * context.effort), 0.0, "auto", step).bound
         bracket.reduce_upper(bound, "perturb")
     # Hard constraints have hidden every possible labelling, so elimination is worth whatever it costs.
-    if bracket.lower == -math.inf and is_cheap(model, math.inf):
-        return exact.log_partition(model, context)
+    if bracket.lower == -math.inf and (tree := cheap_tree(model, math.inf)):
+        return exact.log_partition(model, context, tree)
     return bracket.result("auto", context)

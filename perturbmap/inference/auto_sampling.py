@@ -10,16 +10,16 @@ from perturbmap._errors import NotApplicableError
 from perturbmap._types import Labels
 from perturbmap.inference import cftp, exact, gibbs
 from perturbmap.inference.chains import LANES, budget
-from perturbmap.inference.minibucket import Envelope
+from perturbmap.inference.minibucket import BATCH, Envelope
 from perturbmap.inference.results import Marginals, Samples
 from perturbmap.inference.weighted import ENVELOPE_WORK, envelopes
 from perturbmap.model import MRF
-from perturbmap.solvers.exact import is_cheap
+from perturbmap.solvers.exact import cheap_tree
 
 WORK_PER_CELL = 8
 CFTP_SHARE, CFTP_BATCHES = 0.25, 16
 LEAST_ACCEPTANCE, AMPLE_ACCEPTANCE = 1e-3, 0.25
-LABELS_AT_ONCE, MOST_DRAWS_AT_ONCE = 2**24, 256
+LABELS_AT_ONCE, LEAST_DRAWS_AT_ONCE, MOST_DRAWS_AT_ONCE = 2**24, 2 * BATCH, 256
 
 
 def _cells(model: MRF, context: Context) -> float:
@@ -27,9 +27,9 @@ def _cells(model: MRF, context: Context) -> float:
 
 
 def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
-    method = exact if is_cheap(model, _cells(model, context), edges=edges) else gibbs
-    result: Marginals = method.marginals(model, edges, context)
-    return result
+    if tree := cheap_tree(model, _cells(model, context), edges=edges):
+        return exact.marginals(model, edges, context, tree)
+    return gibbs.marginals(model, edges, context)
 
 
 def _by_rejection(model: MRF, n_samples: int, context: Context) -> Samples | None:
@@ -47,7 +47,8 @@ def _by_rejection(model: MRF, n_samples: int, context: Context) -> Samples | Non
 
 def _accept(envelope: Envelope, rate: float, n_samples: int, context: Context) -> Samples:
     model = envelope.model
-    size = int(np.clip(LABELS_AT_ONCE // model.n_variables, LANES, min(LANES / rate, MOST_DRAWS_AT_ONCE)))
+    wanted = np.clip(min(n_samples, LANES) / rate / 2, LEAST_DRAWS_AT_ONCE, MOST_DRAWS_AT_ONCE)
+    size = BATCH * max(int(min(LABELS_AT_ONCE / model.n_variables, wanted)) // BATCH, 1)
     labels, generator = np.empty((size, *model.shape), np.int32), context.generator()
     kept: list[Labels] = []
     n_kept = 0
@@ -63,8 +64,8 @@ def _accept(envelope: Envelope, rate: float, n_samples: int, context: Context) -
 
 
 def sample(model: MRF, n_samples: int, context: Context) -> Samples:
-    if is_cheap(model, _cells(model, context)):
-        return exact.sample(model, n_samples, context)
+    if tree := cheap_tree(model, _cells(model, context)):
+        return exact.sample(model, n_samples, context, tree)
     # Every batch takes about as long as the pilot, so many samples can afford only a short one.
     share = CFTP_SHARE * min(CFTP_BATCHES * LANES / n_samples, 1)
     with contextlib.suppress(NotApplicableError):

@@ -101,7 +101,7 @@ def draw(model: MRF, n_samples: int, context: Context) -> Labels:
         n_sweeps = sampler.kernel.coupling_time(context.key(), limit, run)
     if not n_sweeps:
         raise NotApplicableError(
-            f"model: its coupling is too strong for cftp, whose chains did not meet in {limit:,} sweeps; "
+            f"model: its coupling is too strong for cftp, whose chains would not meet in {limit:,} sweeps; "
             "raise effort, or use method='auto'"
         )
     job = sampler, math.ceil(HEAD_START * n_sweeps), context.key()

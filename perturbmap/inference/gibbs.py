@@ -130,21 +130,27 @@ def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
 
 
 def _resample_batches(
-    job: tuple[Guide | EnvelopeGuide, int, bytes], first: int, count: int, run: Run
+    job: tuple[Guide | EnvelopeGuide, int, int, bytes], first: int, count: int, run: Run
 ) -> Labels:
-    """Each sample is one of a few draws of the guide, picked by weight and then swept."""
-    guide, n_draws, key = job
-    n, lanes = guide.sampler.model.n_variables, np.arange(LANES)
+    """Each sample is one of a few draws of the guide, picked by weight and then swept.
+
+    A sample's draws are `n_pairs` consecutive lanes of the even batches, and as many of the odd ones.
+    """
+    guide, n_pairs, n_samples, key = job
+    n = guide.sampler.model.n_variables
     labels = np.empty((count, LANES, n), np.int32)
-    step = max(LABELS_AT_ONCE // (n * LANES * n_draws), 1)
+    step = max(LABELS_AT_ONCE // (2 * n * LANES * n_pairs), 1)
     for done in range(0, count, step):
         size, batch = min(step, count - done), first + done
-        state, logs = guide.draw(size * n_draws, key, run, batch * n_draws)
+        wanted = min(size * LANES, n_samples - batch * LANES)
+        state, logs = guide.draw(2 * -(-wanted * n_pairs // LANES), key, run, 2 * batch * n_pairs)
         # Philox gives four numbers for each count, so a batch's noise does not depend on its range.
-        bits = np.random.Philox(key=int.from_bytes(derived_key(key, 0)), counter=batch * n_draws * LANES // 4)
+        bits = np.random.Philox(key=int.from_bytes(derived_key(key, 0)), counter=batch * n_pairs * LANES // 2)
         scores: Floats = logs + np.random.Generator(bits).gumbel(size=len(logs))
-        picks = scores.reshape(size, n_draws, LANES).argmax(axis=1) + n_draws * np.arange(size)[:, None]
-        ladders = Ladders(guide.sampler, np.ones(1), pack(state[picks, :, lanes].reshape(-1, n))[:, None])
+        draws = np.arange(len(logs)).reshape(-1, 2, LANES).swapaxes(1, 2).ravel()[: 2 * wanted * n_pairs]
+        draws = draws.reshape(wanted, -1)
+        picks = draws[np.arange(wanted), scores[draws].argmax(axis=1)]
+        ladders = Ladders(guide.sampler, np.ones(1), pack(state[picks // LANES, :, picks % LANES])[:, None])
         ladders.advance(1, derived_key(key, 1), run, batch)
         labels[done : done + size] = ladders.state[:, 0].transpose(0, 2, 1)
         run.advance(size)
@@ -170,7 +176,7 @@ def sample(model: MRF, n_samples: int, context: Context) -> Samples:
         # The bias of picking by weight is about the weights' relative variance over the number of draws.
         variance = 1 / chains.efficiency - 1
         n_pairs = max(context.effort * min(100 * variance, 64), 4 * variance, 1)
-        job = chains.guide, 2 * round(n_pairs), context.key()
+        job = chains.guide, round(n_pairs), n_samples, context.key()
         where = context if _is_portable(chains) else Context(workers=context.n_threads)
         labels = np.concatenate(list(where.spread(_resample_batches, job, n_batches, "batch")))
         labels = labels.reshape(-1, *model.shape)

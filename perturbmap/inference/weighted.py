@@ -23,7 +23,7 @@ LEAST_EFFECTIVE_DRAWS = 14
 ENVELOPE_EFFORTS = 1 / 4, 1
 # In nats, from the mean weight to an envelope's ceiling. The efficiency is at least exp(-gap).
 CLOSE_GAP, USABLE_GAP, HOPELESS_GAP = 2.5, 5.5, 14
-GAP_DRAWS = 128
+GAP_DRAWS, GAP_LABELS = 128, 2**22
 ENVELOPE_WORK = 300  # of a batch of draws, for each variable and edge
 
 
@@ -33,8 +33,10 @@ def envelopes(model: MRF, context: Context) -> Iterator[tuple[minibucket.Envelop
         part = context.part(effort=effort)
         if 4 * model.n_edges * model.n_labels**2 > minibucket.entry_budget(model, part.effort):
             return
-        envelope = minibucket.fit(model, part)
-        gap = envelope.ceiling - float(log_mean(envelope.draw(GAP_DRAWS, context)))
+        if (envelope := minibucket.fit_within(model, HOPELESS_GAP, part)) is None:
+            return
+        n_draws = GAP_DRAWS if GAP_DRAWS * model.n_variables <= GAP_LABELS else GAP_DRAWS // 2
+        gap = envelope.ceiling - float(log_mean(envelope.draw(n_draws, context)))
         yield envelope, gap
         if gap > HOPELESS_GAP:
             return

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 import perturbmap as pm
+from perturbmap._context import serial_run
 from perturbmap._errors import InfeasibleError, NotApplicableError
+from perturbmap.inference.chains import Sampler
 from tests import oracles, wide_truth
 from tests.chain_models import SMALL, assert_law
 from tests.models import glass, random_edges
@@ -72,6 +74,13 @@ def test_a_sample_depends_on_neither_the_count_nor_the_workers():
 def test_refusals(model, reason):
     with pytest.raises(NotApplicableError, match=reason):
         pm.sample(model, 1, "cftp", rng=0, effort=0.01)
+
+
+def test_a_pilot_does_not_give_up_on_chains_that_meet_slowly():
+    frozen, slow = (Sampler(glass((64, 64), strength)).kernel for strength in (5, 0.9))
+    needed = slow.coupling_time(bytes(16), 2**20, serial_run())
+    assert slow.coupling_time(bytes(16), 2 * needed, serial_run()) > 0
+    assert frozen.coupling_time(bytes(16), 400, serial_run()) == 0
 
 
 def test_one_label():

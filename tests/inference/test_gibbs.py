@@ -182,6 +182,12 @@ def test_impossible_models_are_refused(method):
             pm.sample(model, 2, method, **QUICK)
 
 
+def test_a_few_resampled_draws_are_the_first_of_many():
+    model = glass((12, 12), 2, mixed=True)
+    one, few, many = (pm.sample(model, n, "gibbs", rng=0, effort=0.002).labels for n in (1, 19, 40))
+    assert (one == many[:1]).all() and (few == many[:19]).all()
+
+
 def test_auto_is_exact_when_it_can_be_and_says_so_only_then():
     small, unary = glass((6, 6), 2, mixed=True), np.random.default_rng(0).normal(size=(40, 40, 3))
     assert pm.marginals(small).exact and pm.sample(small).method == "exact"

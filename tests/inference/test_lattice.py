@@ -55,6 +55,13 @@ def test_weights_give_log_z_of_a_wide_grid(name):
     assert logsumexp(log_weights) - np.log(64) == pytest.approx(log_z, abs=0.02)
 
 
+def test_a_lattice_of_several_bands_is_balanced_alike_on_any_threads():
+    model = glass((5, 300), 3)
+    draws = [Guide(Sampler(model), 50, 4, run).draw(2, KEY, run)[1] for run in (Run(0, 1), Run(ISA, 3))]
+    assert (draws[0] == draws[1]).all()
+    assert np.median(draws[0]) == pytest.approx(pm.log_partition(model, "exact").estimate, abs=0.01)
+
+
 def test_draws_do_not_depend_on_threads_instructions_or_ranges():
     sampler = Sampler(glass((20, 21), 2))
     whole = Guide(sampler, 50, 6, Run(ISA, 2)).draw(4, KEY, Run(ISA, 2))

@@ -10,7 +10,7 @@ from perturbmap._context import Context, serial_run
 from perturbmap._core.base import Run
 from perturbmap._core.variational import MiniBuckets, bethe_value
 from perturbmap.inference import layouts, mean_field, minibucket
-from tests import oracles
+from tests import oracles, wide_truth
 from tests.models import glass, paper_glass, random_edges, random_model
 from tests.partition_models import ASSORTED
 from tests.tree_reweighted import tree_reweighted
@@ -62,6 +62,30 @@ def test_random_orders_and_steps_never_break_the_bound():
         buckets = buckets_of(model, rng.choice([1, 9, 30]), rng.permutation(7))
         bounds = [buckets.tighten(*rng.uniform(0, 3, 2), run) for _ in range(6)]
         assert oracles.log_z(model) <= min(bounds) <= max(bounds) < math.inf
+
+
+def test_rough_passes_leave_shifts_that_give_a_bound_and_no_sampler_of_their_own():
+    rng, run = np.random.default_rng(2), serial_run()
+    for _ in range(100):
+        model = random_model(rng, 8, rng.choice([2, 3]), 20, forbidden=0.1).scaled(10 ** rng.uniform(-1, 3))
+        buckets = buckets_of(model, rng.choice([1, 16, 32]), rng.permutation(8))
+        for _ in range(5):
+            buckets.tighten(*rng.uniform(0.1, 3, 2), run, True, 1e-4)
+        with pytest.raises(RuntimeError):
+            buckets.weigh(bytes(16), None, None, np.empty(1), run)
+        assert oracles.log_z(model) <= buckets.tighten(0, 0, run) < math.inf
+
+
+def test_lazy_rough_passes_tighten_as_whole_ones_do_with_a_part_of_the_work():
+    model, truth, _ = wide_truth.strips(wide_truth.photograph(48, 6), 12)
+    results = []
+    for run, rough in [(Run(0, 1), True), (Run(2, 3), True), (serial_run(), False)]:
+        buckets = MiniBuckets(model._core, *layouts.families(model)[1](256), run)
+        for _ in range(12):
+            buckets.tighten(0.9, 2, run, rough, 1e-5 * rough)
+        results.append((buckets.n_moved, buckets.tighten(0, 0, run)))
+    assert results[0] == results[1] and results[0][0] < 0.7 * results[2][0]
+    assert 0 < results[0][1] - truth < 1.1 * (results[2][1] - truth)
 
 
 def test_draws_follow_the_density_that_weighs_them():
