@@ -1,7 +1,13 @@
 #include "elimination/pass.h"
 
-enum { UNDERFLOW_NEAR = 1, POLL_CELLS = 1 << 18, CELLS_PER_STEP = 64 };
+enum { UNDERFLOW_NEAR = 1, POLL_CELLS = 1 << 18, CELLS_PER_STEP = 64, LEAST_THREADED_WORK = 1 << 21 };
 static const double LEAST_SAFE_WEIGHT = 1e-290;
+
+static pm_product_scratch new_scratch(const pm_tree *tree, pm_arena *arena)
+{
+    return (pm_product_scratch){.rows = PM_NEW(arena, double, 4 * tree->block),
+                                .offsets = PM_NEW(arena, int64_t, tree->n_factors)};
+}
 
 int pm_pass_open(pm_pass *pass, const pm_tree *tree, bool kept, bool stacked, pm_arena *arena)
 {
@@ -17,9 +23,28 @@ int pm_pass_open(pm_pass *pass, const pm_tree *tree, bool kept, bool stacked, pm
     product->base = PM_NEW(arena, double, tree->base_size);
     product->indices = PM_NEW(arena, int32_t, tree->index_size);
     product->carries = PM_NEW(arena, int64_t, tree->carry_size);
-    product->scratch.rows = PM_NEW(arena, double, 4 * tree->block);
-    product->scratch.offsets = PM_NEW(arena, int64_t, tree->n_factors);
+    pass->scratch = new_scratch(tree, arena);
     return pm_arena_status(arena);
+}
+
+/* Runs `lead` with as many threads as the large steps can use. */
+static int with_crew(pm_pass *pass, pm_lead lead, void *argument, pm_run *run)
+{
+    const pm_tree *tree = pass->tree;
+    pm_product *product = &pass->product;
+    int64_t largest = 0;
+    for (int32_t p = 0; p < tree->n_steps && run->n_threads > 1 && tree->work >= LEAST_THREADED_WORK; p++)
+        largest = PM_MAX(largest, tree->steps[p].size * tree->counts[tree->steps[p].variable]);
+    pm_arena arena = {0};
+    int size = product->n_members = pm_team_size(run, largest / PM_CELLS_PER_THREAD), status;
+    product->scratch = size > 1 ? PM_NEW(&arena, pm_product_scratch, size) : &pass->scratch;
+    for (int m = 0; size > 1 && m < size && !arena.failed; m++)
+        product->scratch[m] = m ? new_scratch(tree, &arena) : pass->scratch;
+    PM_TRY(pm_arena_status(&arena));
+    status = pm_with_crew(run, size, lead, argument);
+done:
+    pm_arena_free(&arena);
+    return status;
 }
 
 static double *message_of(const pm_pass *pass, const pm_step *step)
@@ -131,6 +156,7 @@ static int assemble(pm_pass *pass, int32_t p, int64_t *pair_at, bool edge_shares
     pm_product *product = &pass->product;
     bool linear = product->ring == PM_RING_LINEAR;
     product->n_labels = tree->counts[step->variable], product->n_factors = 0;
+    product->reduced = message_of(pass, step);
     pm_step_layout(tree, step, &product->layout);
     double worst = 1;
     int status;
@@ -204,8 +230,7 @@ static int go_up(pm_pass *pass, pm_ring ring, int32_t *reported, pm_run *run)
             continue;
         }
         PM_TRY(assemble(pass, p, pair_at, false, run));
-        PM_TRY(PM_KERNEL(run, pm_product_reduce)(&pass->product, message_of(pass, step), pass->extremes + p,
-                                                 run));
+        PM_TRY(PM_KERNEL(run, pm_product_reduce)(&pass->product, pass->extremes + p, run));
         double best = pass->extremes[p].best;
         if (ring != PM_RING_LINEAR) bear(pass, best);
         PM_TRY(take_off(pass, ring != PM_RING_LINEAR ? best : best > 0 ? -pm_log(best) : INFINITY));
@@ -216,12 +241,24 @@ done:
     return status;
 }
 
+typedef struct {
+    pm_pass *pass;
+    bool sum, counted;
+} way_up;
+
+static int lead_up(void *argument, pm_crew *crew, pm_run *run)
+{
+    const way_up *way = argument;
+    int32_t reported = way->counted ? 0 : INT32_MAX;
+    way->pass->product.crew = crew;
+    int status = go_up(way->pass, way->sum ? PM_RING_LINEAR : PM_RING_MIN, &reported, run);
+    return status == UNDERFLOW_NEAR ? go_up(way->pass, PM_RING_LOG, &reported, run) : status;
+}
+
 int pm_pass_up(pm_pass *pass, const double *unary, bool sum, bool counted, double *total, pm_run *run)
 {
-    int32_t reported = counted ? 0 : INT32_MAX;
     pass->unary = unary;
-    int status = go_up(pass, sum ? PM_RING_LINEAR : PM_RING_MIN, &reported, run);
-    if (status == UNDERFLOW_NEAR) status = go_up(pass, PM_RING_LOG, &reported, run);
+    int status = with_crew(pass, lead_up, &(way_up){pass, sum, counted}, run);
     *total = pm_sum_value(pass->constant);
     return status;
 }
@@ -264,24 +301,38 @@ static void write_marginals(const pm_pass *pass, int32_t v, const double *shares
             pass->stacked[tree->steps[c].stacked_at + t] /= total;
 }
 
+typedef struct {
+    pm_pass *pass;
+    double *marginals, *edge_marginals;
+} way_down;
+
 /* The stacks now hold the probabilities of the messages' cells, in the same places and the opposite order. */
-int pm_pass_marginals(pm_pass *pass, double *marginals, double *edge_marginals, pm_run *run)
+static int lead_down(void *argument, pm_crew *crew, pm_run *run)
 {
+    static const double certain = 1;
+    const way_down *way = argument;
+    pm_pass *pass = way->pass;
     const pm_tree *tree = pass->tree;
-    const double certain = 1;
-    double *shares = pass->costs + tree->model->n_labels;
+    double *marginals = way->marginals, *edge_marginals = way->edge_marginals;
+    double *shares = pass->product.label_shares = pass->costs + tree->model->n_labels;
+    pass->product.crew = crew;
     int64_t pair_at[PM_MAX_AXES] = {0};
     int status = PM_OK;
     for (int32_t v = 0; v < tree->model->n; v++)
         if (tree->counts[v] == 1) write_marginals(pass, v, &certain, pair_at, marginals, edge_marginals);
     for (int32_t p = tree->n_steps - 1; p >= 0; p--) {
         const pm_step *step = tree->steps + p;
-        const double *given = step->n_axes ? pass->stacked + step->stacked_at : &certain;
+        pass->product.probabilities = step->n_axes ? pass->stacked + step->stacked_at : &certain;
         PM_TRY(assemble(pass, p, pair_at, edge_marginals != NULL, run));
-        PM_TRY(PM_KERNEL(run, pm_product_share)(&pass->product, message_of(pass, step), given, shares, run));
+        PM_TRY(PM_KERNEL(run, pm_product_share)(&pass->product, run));
         write_marginals(pass, step->variable, shares, pair_at, marginals, edge_marginals);
         PM_TRY(finish_step(pass, step, true, run));
     }
 done:
     return status;
+}
+
+int pm_pass_marginals(pm_pass *pass, double *marginals, double *edge_marginals, pm_run *run)
+{
+    return with_crew(pass, lead_down, &(way_down){pass, marginals, edge_marginals}, run);
 }

@@ -12,6 +12,7 @@ typedef struct {
     double *kept, *stacked; /* messages go to the first that is not NULL */
     pm_extremes *extremes;  /* of each step's message */
     pm_product product;
+    pm_product_scratch scratch;
     double *costs, *pairs;
     pm_sum constant; /* all that has been taken off the tables */
     double burden;   /* the largest cost that no labelling avoids, and that was summed with others */

@@ -2,6 +2,7 @@
 #ifndef PM_ELIMINATION_TABLE_H
 #define PM_ELIMINATION_TABLE_H
 
+#include "elimination/crew.h"
 #include "elimination/order.h"
 
 typedef enum {
@@ -42,11 +43,20 @@ PM_INLINE void pm_lay_out(pm_layout *layout)
     layout->n_outer = a, layout->block = block, layout->n_blocks = a ? size / block : 1;
 }
 
+/* Of costs, `best` is the least. Of weights it is the greatest, and `worst` is the least above 0. */
+typedef struct {
+    double best, worst;
+} pm_extremes;
+
 /* One thread's memory. */
 typedef struct {
     double *rows;     /* 4 x block */
     int64_t *offsets; /* n_factors */
+    pm_extremes found;
 } pm_product_scratch;
+
+/* A thread takes part in a step for every so many cells. */
+enum { PM_CELLS_PER_THREAD = 1 << 15 };
 
 typedef struct {
     pm_ring ring;
@@ -59,14 +69,16 @@ typedef struct {
     double *base;     /* n_labels x block: the product of the factors that all blocks share */
     int32_t *indices; /* n_factors x block */
     int64_t *carries; /* n_factors x n_outer */
-    pm_product_scratch scratch;
     int32_t n_moving; /* the factors that are not in `base` come first */
-} pm_product;
 
-/* Of costs, `best` is the least. Of weights it is the greatest, and `worst` is the least above 0. */
-typedef struct {
-    double best, worst;
-} pm_extremes;
+    double *reduced;             /* the product with its first variable taken out, row-major over the axes */
+    const double *probabilities; /* of each cell of `reduced` */
+    double *label_shares;
+
+    pm_crew *crew;
+    int n_members;
+    pm_product_scratch *scratch; /* for each */
+} pm_product;
 
 PM_INLINE pm_extremes pm_no_extremes(pm_ring ring)
 {
@@ -76,14 +88,11 @@ PM_INLINE pm_extremes pm_no_extremes(pm_ring ring)
 /* Must precede the two calls below. */
 PM_DECLARE_KERNEL(void, pm_product_prepare, (pm_product * product));
 
-/* Writes the product with its first variable taken out, a row-major table over all the axes. */
-PM_DECLARE_KERNEL(int, pm_product_reduce,
-                  (const pm_product *product, double *reduced, pm_extremes *extremes, pm_run *run));
+/* Writes `reduced`. */
+PM_DECLARE_KERNEL(int, pm_product_reduce, (pm_product * product, pm_extremes *extremes, pm_run *run));
 
-/* Given the probability of each cell of `reduced`, writes that of each label and of the factors' cells. */
-PM_DECLARE_KERNEL(int, pm_product_share,
-                  (const pm_product *product, const double *reduced, const double *probabilities,
-                   double *label_shares, pm_run *run));
+/* From `reduced` and its `probabilities`, writes those of each label and of the factors' cells. */
+PM_DECLARE_KERNEL(int, pm_product_share, (pm_product * product, pm_run *run));
 
 /* Takes the least cost off all, and gives it. In the linear ring the costs then become weights, and `worst`
  * is the least weight of a finite cost, which is 0 if it underflows. */

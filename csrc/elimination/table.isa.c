@@ -4,7 +4,9 @@
 
 /* How a factor's cells line up with those of a block. */
 enum { CONSTANT, ALIGNED, DOUBLED, SCATTERED };
-enum { TASK_CELLS = 1 << 16, THREADED_CELLS = 1 << 18 };
+enum { POLL_BLOCKS = 1024 };
+
+PM_INLINE double joined(bool linear, double a, double b) { return linear ? a * b : a + b; }
 
 PM_INLINE double times(bool linear, double term, double value, double level)
 {
@@ -112,6 +114,18 @@ PM_INLINE void advance(const pm_product *product, int32_t *digits, int64_t *offs
     for (int32_t f = 0; a >= 0 && f < product->n_moving; f++) offsets[f] += product->factors[f].carry[a];
 }
 
+/* The product of the moving factors that are constant along the block. */
+PM_INLINE double constant_of(bool linear, const pm_product *product, int32_t x, const int64_t *offsets)
+{
+    const pm_factor *factors = product->factors;
+    double constant = linear;
+    for (int32_t f = 0; f < product->n_moving; f++)
+        if (factors[f].pattern == CONSTANT)
+            constant = times(linear, constant, factors[f].values[x * factors[f].size + offsets[f]],
+                             factors[f].level);
+    return constant;
+}
+
 /* One block of the product, for label x; `room` may be used to hold it. */
 PM_INLINE const double *terms_of(bool linear, const pm_product *product, int32_t x, const int64_t *offsets,
                                  double *restrict room)
@@ -120,12 +134,8 @@ PM_INLINE const double *terms_of(bool linear, const pm_product *product, int32_t
     const double *restrict base = product->base + x * block;
     if (!product->n_moving) return base;
     const pm_factor *factors = product->factors;
-    double constant = linear;
-    for (int32_t f = 0; f < product->n_moving; f++)
-        if (factors[f].pattern == CONSTANT)
-            constant = times(linear, constant, factors[f].values[x * factors[f].size + offsets[f]],
-                             factors[f].level);
-    for (int64_t t = 0; t < block; t++) room[t] = linear ? base[t] * constant : base[t] + constant;
+    double constant = constant_of(linear, product, x, offsets);
+    for (int64_t t = 0; t < block; t++) room[t] = joined(linear, base[t], constant);
     for (int32_t f = 0; f < product->n_moving; f++)
         if (factors[f].pattern != CONSTANT)
             multiply(linear, room, block, factors + f, x * factors[f].size + offsets[f]);
@@ -152,6 +162,57 @@ PM_INLINE void widen(bool linear, pm_extremes *extremes, double best, double wor
     extremes->worst = PM_MIN(worst, extremes->worst);
 }
 
+PM_INLINE void note(bool linear, double total, double *best, double *worst)
+{
+    double positive = total > 0 ? total : INFINITY;
+    *best = linear ? PM_MAX(total, *best) : PM_MIN(total, *best);
+    if (linear) *worst = PM_MIN(positive, *worst);
+}
+
+/* Most cells belong to steps with two labels and one moving message that is read in order. Gives its place
+ * among the factors, or -1 for any other step. */
+static int32_t lone_message(const pm_product *product)
+{
+    int32_t found = -1;
+    if (product->n_labels != 2 || product->ring == PM_RING_LOG) return -1;
+    for (int32_t f = 0; f < product->n_moving; f++) {
+        if (product->factors[f].pattern == CONSTANT) continue;
+        if (found >= 0 || product->factors[f].pattern == SCATTERED) return -1;
+        found = f;
+    }
+    return found;
+}
+
+/* A block of a message less its level, cell for cell. */
+PM_INLINE void spread(bool linear, const pm_factor *message, int64_t at, int64_t block, double *restrict out)
+{
+    const double *restrict values = message->values + at, level = message->level;
+    if (message->pattern == DOUBLED)
+        for (int64_t t = 0; t < block / 2; t++)
+            out[2 * t] = out[2 * t + 1] = linear ? values[t] * level : values[t] - level;
+    else
+        for (int64_t t = 0; t < block; t++) out[t] = linear ? values[t] * level : values[t] - level;
+}
+
+/* One block of such a step, with both labels in one loop. */
+PM_INLINE void reduce_pair(bool linear, const pm_product *product, int32_t f, const int64_t *offsets,
+                           double *restrict rows, double *restrict totals)
+{
+    const pm_factor *message = product->factors + f;
+    const double *restrict base = product->base;
+    int64_t block = product->layout.block;
+    double first = constant_of(linear, product, 0, offsets),
+           second = constant_of(linear, product, 1, offsets);
+    double *restrict best = rows + 2 * block, *restrict worst = rows + 3 * block;
+    for (int x = 0; x < 2; x++)
+        spread(linear, message, x * message->size + offsets[f], block, rows + x * block);
+    for (int64_t t = 0; t < block; t++) {
+        double a = joined(linear, joined(linear, base[t], first), rows[t]);
+        double b = joined(linear, joined(linear, base[block + t], second), rows[block + t]);
+        note(linear, totals[t] = linear ? a + b : PM_MIN(b, a), best + t, worst + t);
+    }
+}
+
 PM_INLINE pm_extremes reduce_blocks(pm_ring ring, const pm_product *product, pm_product_scratch scratch,
                                     int64_t first, int64_t count, double *reduced)
 {
@@ -160,10 +221,15 @@ PM_INLINE pm_extremes reduce_blocks(pm_ring ring, const pm_product *product, pm_
     double *room = scratch.rows, *restrict masses = room + block;
     double *restrict best = room + 2 * block, *restrict worst = room + 3 * block;
     pm_extremes extremes = pm_no_extremes(ring);
-    int32_t digits[PM_MAX_AXES];
+    int32_t digits[PM_MAX_AXES], lone = lone_message(product);
     seek(product, first, digits, scratch.offsets);
     for (int64_t t = 0; t < block; t++) best[t] = extremes.best, worst[t] = extremes.worst;
     for (double *totals = reduced + first * block; count--; totals += block) {
+        if (ring != PM_RING_LOG && lone >= 0) {
+            reduce_pair(linear, product, lone, scratch.offsets, scratch.rows, totals);
+            advance(product, digits, scratch.offsets);
+            continue;
+        }
         const double *terms = terms_of(linear, product, 0, scratch.offsets, totals);
         for (int64_t t = 0; t < block && terms != totals; t++) totals[t] = terms[t];
         for (int64_t t = 0; t < block && ring == PM_RING_LOG; t++) masses[t] = 1;
@@ -172,9 +238,7 @@ PM_INLINE pm_extremes reduce_blocks(pm_ring ring, const pm_product *product, pm_
         for (int64_t t = 0; t < block; t++) {
             double total = totals[t];
             if (ring == PM_RING_LOG) totals[t] = total -= pm_log(masses[t]);
-            best[t] = linear ? PM_MAX(total, best[t]) : PM_MIN(total, best[t]);
-            double positive = total > 0 ? total : INFINITY;
-            if (linear) worst[t] = PM_MIN(positive, worst[t]);
+            note(linear, total, best + t, worst + t);
         }
         advance(product, digits, scratch.offsets);
     }
@@ -192,54 +256,35 @@ static pm_extremes reduce_range(const pm_product *product, pm_product_scratch sc
     }
 }
 
-static bool worth_threads(const pm_product *product)
+static int64_t threads_worth(const pm_product *product)
 {
-    return product->layout.n_blocks * product->layout.block * (product->n_labels + product->n_moving) >=
-           THREADED_CELLS;
+    return product->layout.n_blocks * product->layout.block * product->n_labels / PM_CELLS_PER_THREAD;
 }
 
-static pm_product_scratch new_scratch(const pm_product *product, pm_arena *arena)
+static int reduce_share(void *argument, int member, int64_t first, int64_t end, pm_run *run)
 {
-    return (pm_product_scratch){PM_NEW(arena, double, 4 * product->layout.block),
-                                PM_NEW(arena, int64_t, product->n_moving)};
-}
-
-typedef struct {
-    const pm_product *product;
-    double *reduced;
-    pm_extremes *extremes;
-    int64_t blocks_per_task;
-} reduction;
-
-static int reduce_task(void *argument, int64_t index, pm_run *run)
-{
-    const reduction *job = argument;
-    const pm_product *product = job->product;
-    pm_arena arena = {0};
-    pm_product_scratch scratch = new_scratch(product, &arena);
-    int status = pm_arena_status(&arena);
-    if (status == PM_OK) {
-        int64_t first = index * job->blocks_per_task;
-        int64_t count = PM_MIN(job->blocks_per_task, product->layout.n_blocks - first);
-        pm_extremes found = reduce_range(product, scratch, first, count, job->reduced);
-        pm_enter(run);
-        widen(product->ring == PM_RING_LINEAR, job->extremes, found.best, found.worst);
-        pm_leave(run);
+    const pm_product *product = argument;
+    pm_product_scratch *scratch = product->scratch + member;
+    for (int64_t step = pm_ceil_div(2 * POLL_BLOCKS, product->n_labels); first < end; first += step) {
+        pm_extremes found =
+            reduce_range(product, *scratch, first, PM_MIN(step, end - first), product->reduced);
+        widen(product->ring == PM_RING_LINEAR, &scratch->found, found.best, found.worst);
+        if (first + step < end && pm_poll(run) != PM_OK) return PM_STOPPED;
     }
-    pm_arena_free(&arena);
-    return status;
+    return PM_OK;
 }
 
-int PM_ISA(pm_product_reduce)(const pm_product *product, double *reduced, pm_extremes *extremes, pm_run *run)
+int PM_ISA(pm_product_reduce)(pm_product *product, pm_extremes *extremes, pm_run *run)
 {
-    const pm_layout *layout = &product->layout;
-    if (!worth_threads(product)) {
-        *extremes = reduce_range(product, product->scratch, 0, layout->n_blocks, reduced);
-        return PM_OK;
-    }
+    int64_t most = PM_CLIP(threads_worth(product), 1, product->n_members);
     *extremes = pm_no_extremes(product->ring);
-    reduction job = {product, reduced, extremes, pm_ceil_div(TASK_CELLS, layout->block * product->n_labels)};
-    return pm_parallel(run, pm_ceil_div(layout->n_blocks, job.blocks_per_task), reduce_task, &job);
+    for (int m = 0; m < most; m++) product->scratch[m].found = *extremes;
+    int status = pm_crew_divide(product->crew, most, product->layout.n_blocks, reduce_share, product, run);
+    for (int m = 0; m < most && status == PM_OK; m++) {
+        pm_extremes found = product->scratch[m].found;
+        widen(product->ring == PM_RING_LINEAR, extremes, found.best, found.worst);
+    }
+    return status;
 }
 
 static double sum_of(const double *values, int64_t count)
@@ -270,17 +315,10 @@ static void add_shares(const double *restrict joint, int64_t block, const pm_fac
     }
 }
 
-typedef struct {
-    const pm_product *product;
-    const double *reduced, *probabilities;
-    double *label_shares;
-} sharing;
-
 /* Each label owns a slice of every factor, so labels can go to different threads and sums keep their order.
  */
-static int share_label(const sharing *job, int32_t x, pm_product_scratch scratch, pm_run *run)
+static int share_label(const pm_product *product, int32_t x, pm_product_scratch scratch, pm_run *run)
 {
-    const pm_product *product = job->product;
     const pm_factor *factors = product->factors;
     int64_t block = product->layout.block;
     double *room = scratch.rows, *restrict joint = room + block, *restrict folded = room + 2 * block;
@@ -291,47 +329,42 @@ static int share_label(const sharing *job, int32_t x, pm_product_scratch scratch
         if (factors[f].shares)
             memset(factors[f].shares + x * factors[f].size, 0, (size_t)factors[f].size * sizeof(double));
     for (int64_t b = 0; b < product->layout.n_blocks; b++) {
-        const double *totals = job->reduced + b * block, *given = job->probabilities + b * block;
+        const double *totals = product->reduced + b * block, *given = product->probabilities + b * block;
         if (product->ring == PM_RING_LINEAR) {
             const double *terms = terms_of(true, product, x, scratch.offsets, room);
             for (int64_t t = 0; t < block; t++)
-                joint[t] = given[t] * (terms[t] / (totals[t] > 0 ? totals[t] : 1));
+                folded[t] += joint[t] = given[t] * (terms[t] / (totals[t] > 0 ? totals[t] : 1));
         } else {
             const double *terms = terms_of(false, product, x, scratch.offsets, room);
             for (int64_t t = 0; t < block; t++)
-                joint[t] = given[t] * pm_exp((totals[t] < INFINITY ? totals[t] : 0) - terms[t]);
+                folded[t] += joint[t] = given[t] * pm_exp((totals[t] < INFINITY ? totals[t] : 0) - terms[t]);
         }
-        for (int64_t t = 0; t < block; t++) folded[t] += joint[t];
         for (int32_t f = 0; f < product->n_moving; f++)
             add_shares(joint, block, factors + f, x * factors[f].size + scratch.offsets[f]);
         advance(product, digits, scratch.offsets);
-        if (b % 256 == 255 && pm_poll(run) != PM_OK) return PM_STOPPED;
+        if (b % POLL_BLOCKS == POLL_BLOCKS - 1 && pm_poll(run) != PM_OK) return PM_STOPPED;
     }
     for (int32_t f = product->n_moving; f < product->n_factors; f++)
         add_shares(folded, block, factors + f, x * factors[f].size);
-    job->label_shares[x] = sum_of(folded, block);
+    product->label_shares[x] = sum_of(folded, block);
     return PM_OK;
 }
 
-static int share_task(void *argument, int64_t index, pm_run *run)
+static int share_labels(void *argument, int member, int64_t first, int64_t end, pm_run *run)
 {
-    const sharing *job = argument;
-    pm_arena arena = {0};
-    pm_product_scratch scratch = new_scratch(job->product, &arena);
-    int status = arena.failed ? PM_NO_MEMORY : share_label(job, (int32_t)index, scratch, run);
-    pm_arena_free(&arena);
+    const pm_product *product = argument;
+    int status = PM_OK;
+    for (int64_t x = first; x < end && status == PM_OK; x++) {
+        status = share_label(product, (int32_t)x, product->scratch[member], run);
+        if (status == PM_OK && x + 1 < end && threads_worth(product) > 16) status = pm_poll(run);
+    }
     return status;
 }
 
-int PM_ISA(pm_product_share)(const pm_product *product, const double *reduced, const double *probabilities,
-                             double *label_shares, pm_run *run)
+int PM_ISA(pm_product_share)(pm_product *product, pm_run *run)
 {
-    sharing job = {product, reduced, probabilities, label_shares};
-    if (worth_threads(product)) return pm_parallel(run, product->n_labels, share_task, &job);
-    int status = PM_OK;
-    for (int32_t x = 0; x < product->n_labels && status == PM_OK; x++)
-        status = share_label(&job, x, product->scratch, run);
-    return status;
+    return pm_crew_divide(product->crew, threads_worth(product), product->n_labels, share_labels, product,
+                          run);
 }
 
 pm_extremes PM_ISA(pm_normalise)(pm_ring ring, double *costs, int64_t count)
