@@ -1,9 +1,9 @@
 #include "files/scan.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
-enum { MAX_DIGITS = 40, EXACT_DIGITS = 15, EXACT_POWER = 22, SAFE_POWER = 260, POLL_EVERY = 1 << 14 };
+enum { MAX_DIGITS = 40, INTEGER_DIGITS = 18, EXACT_DIGITS = 15, EXACT_POWER = 22, SAFE_POWER = 260 };
+enum { POLL_EVERY = 1 << 14 };
 
 static const double MAX_COST = 1e100, LN_10 = 2.302585092994045684;
 
@@ -52,7 +52,7 @@ static bool next_decimal(pm_scanner *scanner, decimal *number)
     if (!pm_scan_token(scanner)) return false;
     const char *end = scanner->text + scanner->end;
     const char *at = read_sign(scanner->text + scanner->start, end, &number->negative);
-    number->infinite = spells(at, end, "inf") || spells(at, end, "infinity");
+    number->infinite = at < end && !is_digit(*at) && (spells(at, end, "inf") || spells(at, end, "infinity"));
     if (number->infinite) return true;
 
     bool any = false, point = false;
@@ -81,6 +81,14 @@ static bool next_decimal(pm_scanner *scanner, decimal *number)
     return any && at == end;
 }
 
+/* The correctly rounded quotient, or 0 if it is too near a tie to tell. `fma` gives the exact remainder. */
+static double quotient(int64_t integer, double divisor)
+{
+    double high = (double)integer, low = (double)(integer - (int64_t)high), rough = high / divisor;
+    double rest = (fma(-rough, divisor, high) + low) / divisor, rounded = rough + rest * (1 - 0x1p-30);
+    return rounded == rough + rest * (1 + 0x1p-30) ? rounded : 0;
+}
+
 /* The digits times 10^exponent, correctly rounded. */
 static double magnitude(decimal *number, double exponent)
 {
@@ -90,14 +98,34 @@ static double magnitude(decimal *number, double exponent)
     int power = (int)PM_CLIP(exponent, -999, 999);
     if (number->n_digits <= EXACT_DIGITS && abs(power) <= EXACT_POWER)
         return power < 0 ? (double)number->integer / POWERS[-power] : (double)number->integer * POWERS[power];
+    if (number->n_digits <= INTEGER_DIGITS && power <= 0 && power >= -EXACT_POWER) {
+        double found = quotient((int64_t)number->integer, POWERS[-power]);
+        if (found) return found;
+    }
     /* Without a decimal point the text reads alike in every locale. */
-    snprintf(number->digits + number->n_digits, 8, "e%d", power);
+    int size = abs(power);
+    char suffix[] = {'e',
+                     power < 0 ? '-' : '+',
+                     (char)('0' + size / 100),
+                     (char)('0' + size / 10 % 10),
+                     (char)('0' + size % 10),
+                     0};
+    memcpy(number->digits + number->n_digits, suffix, sizeof suffix);
     return strtod(number->digits, NULL);
 }
 
 /* NaN if the token is no number. */
 static double next_value(pm_scanner *scanner)
 {
+    /* Most are a short whole number between single blanks. */
+    const char *text = scanner->text;
+    int64_t start = scanner->end + 1, at = start, whole = 0;
+    for (; at < scanner->size && at < start + 9 && is_digit(text[at]); at++)
+        whole = 10 * whole + (text[at] - '0');
+    if (at > start && at < scanner->size && is_blank(text[at]) && is_blank(text[start - 1])) {
+        scanner->start = start, scanner->end = at;
+        return (double)whole;
+    }
     decimal number;
     if (!next_decimal(scanner, &number)) return NAN;
     double size = number.infinite ? INFINITY : magnitude(&number, number.exponent);

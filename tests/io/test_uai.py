@@ -175,3 +175,15 @@ def test_oddities_of_real_files(name, evidence, n_own, n_observed):
 
 def test_a_short_round_of_fuzzing(tmp_path):
     assert {fuzz.try_one(seed, tmp_path) for seed in range(500)} == {"refused", "read", "compared"}
+
+
+def test_long_numbers_are_rounded_correctly(tmp_path):
+    rng = np.random.default_rng(0)
+    digits = rng.integers(10**15, 10 ** rng.integers(16, 19, 20_000))
+    words = [
+        f"{number}e{power}" for number, power in zip(digits, rng.integers(-30, 3, len(digits)), strict=True)
+    ]
+    ties = [2**53 + 1, 2**53 + 3, 2**54 + 2]
+    words += [f"{10 * tie + step}e-1" for tie in ties for step in (-1, 0, 1)] + ["4503599627370496.5"]
+    model = pm.read(saved(tmp_path, "m.lg", f"MARKOV 1 {len(words)} 1 1 0 {len(words)} {' '.join(words)}"))
+    assert model.unary[0].tolist() == [-float(word) for word in words]
