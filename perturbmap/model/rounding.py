@@ -15,7 +15,7 @@ import numpy as np
 
 from perturbmap._context import serial_run
 from perturbmap._core.intake import extremes
-from perturbmap._types import Floats
+from perturbmap._types import Floats, Labels
 from perturbmap.model.pairwise import Tables, largest_value, value_ranges
 
 if TYPE_CHECKING:
@@ -25,18 +25,26 @@ if TYPE_CHECKING:
 DWARFS_RESULT, DWARFS_COST, DWARFS_NAT = 2.0**16, 2.0**30, 2.0**20
 # No method's sums are further off than this share of N.
 ERROR_SHARE = 2.0**-40
+# Added to a cost beyond this, a smaller one loses a millionth of a nat.
+HUGE_COST = 2.0**32
 
 
-def reward_ceiling(model: MRF) -> float:
-    """At least N, from the extremes of whole arrays."""
+def _cost_limits(model: MRF) -> tuple[float, float, float]:
+    """From whole arrays' extremes: the least unary and pairwise costs and 0, and the greatest finite cost."""
     run, pairwise = serial_run(), model.pairwise
-    least_weight, greatest_weight = extremes(model.weights, run)
+    least_unary, greatest_unary = extremes(model.unary, run)
+    low, high = extremes(model.weights, run)
     if isinstance(pairwise, Tables):
         least, greatest = extremes(pairwise.values, run)
     else:
         least, greatest = 0.0, largest_value(pairwise, model.n_labels)
-    least_pair = min(least_weight * greatest, greatest_weight * least)
-    return -extremes(model.unary, run)[0] * model.n_variables - least_pair * model.weights.size
+    return least_unary, min(low * greatest, high * least), max(greatest_unary, high * greatest, low * least)
+
+
+def reward_ceiling(model: MRF) -> float:
+    """At least N."""
+    least_unary, least_pair, _ = _cost_limits(model)
+    return -least_unary * model.n_variables - least_pair * model.weights.size
 
 
 def _smallest_size(costs: Floats) -> float:
@@ -74,3 +82,11 @@ def log_doubt(model: MRF, value: float) -> float:
     if model._reward_ceiling <= floor or model._scales.reward <= floor:
         return 0.0
     return ERROR_SHARE * model._scales.reward
+
+
+def hides_small_costs(model: MRF, likely: Labels) -> bool:
+    """Whether the odds of labellings like this one may rest on sums with a huge cost in them."""
+    least_unary, least_pair, greatest = _cost_limits(model)
+    return min(least_unary, least_pair) < -HUGE_COST or (
+        greatest > HUGE_COST and model.energy(likely) > HUGE_COST
+    )
