@@ -62,6 +62,15 @@ PM_INLINE double *exact_message(const visitor *self, const pm_port *port, int64_
     return self->sweep->exact_messages + self->network->exact_place[port->bundle] * count * WIDTH;
 }
 
+static void gather_exact(const visitor *self, const pm_port *port, int64_t count)
+{
+    const int32_t *sources = sources_of(self->network, port);
+    int32_t edges[WIDTH];
+    for (int l = 0; l < WIDTH; l++)
+        edges[l] = self->network->exact_place[sources[l] / WIDTH] * WIDTH + sources[l] % WIDTH;
+    gather(self->network, edges, count, self->sweep->exact_messages, self->fetched);
+}
+
 /* For any messages, E(x) = sum_i B_i(x_i) + sum_ij [V_ij - m_ji(x_i) - m_ij(x_j)], where the belief B_i
  * is the unary cost plus the messages into i. Moving a share of B_i - min B_i into each later edge, and
  * choosing m_ij to make that edge's term at least some constant, bounds E by the sum of the constants
@@ -91,8 +100,7 @@ PM_INLINE void certify(const visitor *self, int fixed, int64_t index)
     for (int32_t p = block->n_later; p < block->n_later + block->n_earlier; p++) {
         const double *fresh = gathers(ports + p) ? self->fetched : exact_message(self, ports + p, count);
         stored *message = messages + ports[p].message;
-        if (gathers(ports + p))
-            gather(self, ports + p, count, self->sweep->exact_messages, network->exact_place, self->fetched);
+        if (gathers(ports + p)) gather_exact(self, ports + p, count);
         EACH_LABEL(a, count)
             EACH_LANE(l) belief[AT(a)] += fresh[AT(a)], message[AT(a)] = (stored)fresh[AT(a)];
     }

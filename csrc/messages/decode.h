@@ -1,70 +1,100 @@
-/* The pass that chooses labels. */
+/* The pass that chooses labels from messages. */
 
-/* Adds the cost of a port's edges, given the labels at their far ends. A clash stays finite, so that an
- * allowed label still beats a forbidden one. */
-PM_INLINE void add_pair_costs(const pairing *pair, int kind, real cap, real ceiling,
-                              const uint16_t *restrict far, real *restrict belief)
+/* Brings the labels at the ports' far ends into their own bundles. Vector loads have to wait for these
+ * stores, so all ports go first. */
+PM_INLINE void gather_labels(const pm_network *network, const pm_port *ports, int32_t n_ports,
+                             uint16_t *chosen)
 {
-    const real *restrict weights = pair->weights, *restrict table = pair->table;
-    int64_t n_out = pair->n_out;
-    real chosen[WIDTH];
-    EACH_LANE(l) chosen[l] = far[l];
-    for (int32_t a = 0; a < pair->n_in; a++) {
-        real costs[WIDTH];
+    for (const pm_port *port = ports; port < ports + n_ports; port++) {
+        if (!gathers(port)) continue;
+        const int32_t *sources = sources_of(network, port);
+        uint16_t *far = chosen + (int64_t)port->bundle * WIDTH;
+        for (int l = 0; l < WIDTH; l++) far[l] = chosen[sources[l]];
+    }
+}
+
+PM_INLINE void leave_labels(const pm_port *ports, int32_t n_ports, const int32_t *labels, uint16_t *chosen)
+{
+    for (int32_t p = 0; p < n_ports; p++) {
+        uint16_t *target = chosen + (int64_t)ports[p].bundle * WIDTH;
+        EACH_LANE(l) target[l] = (uint16_t)labels[l];
+    }
+}
+
+PM_INLINE real either(int32_t label, real first, real second) { return label ? second : first; }
+
+/* Adds to the belief the cost of a port's edges, given the labels at their far ends. A clash stays finite, so
+ * that an allowed label still beats a forbidden one. */
+PM_INLINE void add_pair_costs(const visitor *self, int fixed, int64_t index, const pm_port *port,
+                              const uint16_t *chosen)
+{
+    const pm_network *network = self->network;
+    const real *restrict weights = (real *)network->weights + (int64_t)port->bundle * WIDTH;
+    pairing pair = pairing_of(self, fixed, &network->blocks[index], port, weights, network->tables);
+    real *restrict belief = self->belief, cap = (real)network->model->cap, ceiling = self->ceiling;
+    int kind = network->model->kind;
+    int32_t far[WIDTH];
+    EACH_LANE(l) far[l] = chosen[AT((int64_t)port->bundle)];
+    for (int32_t a = 0; a < pair.n_in; a++) {
+        const real *restrict row =
+            pair.table + (int64_t)a * pair.n_out * (pair.form == PM_FORM_OWN ? WIDTH : 1);
         if (kind == PM_POTTS)
-            EACH_LANE(l) {
-                real weight = weights[l];
-                costs[l] = chosen[l] != (real)a ? weight : 0;
-            }
+            EACH_LANE(l) belief[AT(a)] += either(far[l] != a, 0, PM_MIN(weights[l], ceiling));
         else if (kind != PM_TABLE)
             EACH_LANE(l) {
-                real distance = PM_MAX((real)a - chosen[l], chosen[l] - (real)a);
+                real distance = (real)PM_MAX(a - far[l], far[l] - a);
                 distance = kind == PM_QUADRATIC ? distance * distance : distance;
-                costs[l] = weighted(weights[l], PM_MIN(distance, cap));
+                belief[AT(a)] += PM_MIN(weighted(weights[l], PM_MIN(distance, cap)), ceiling);
             }
-        else if (pair->form == PM_FORM_OWN)
-            EACH_LANE(l) costs[l] = table[AT(a * n_out + far[l])];
+        else if (pair.form == PM_FORM_OWN)
+            EACH_LANE(l) {
+                real cost = fixed == 2 ? either(far[l], row[l], row[AT(1)]) : row[AT(far[l])];
+                belief[AT(a)] += PM_MIN(cost, ceiling);
+            }
         else
-            EACH_LANE(l)
-                costs[l] = weighted(pair->form == PM_FORM_SCALED ? weights[l] : weights[l] != 0,
-                                    table[a * n_out + far[l]]);
-        EACH_LANE(l) belief[AT(a)] += PM_MIN(costs[l], ceiling);
+            EACH_LANE(l) {
+                real value = fixed == 2 ? either(far[l], row[0], row[1]) : row[far[l]];
+                real weight = pair.form == PM_FORM_SCALED ? weights[l] : either(weights[l] != 0, 0, 1);
+                belief[AT(a)] += PM_MIN(weighted(weight, value), ceiling);
+            }
     }
+}
+
+/* The first label of least belief. False if that is infinite. */
+PM_INLINE bool choose(const real *restrict belief, int32_t count, int32_t *restrict labels)
+{
+    real least[WIDTH];
+    int infeasible = 0;
+    EACH_LANE(l) least[l] = COPY(belief[l]), labels[l] = 0;
+    for (int32_t a = 1; a < count; a++)
+        EACH_LANE(l) {
+            /* A choice between the two would become a slow masked store. */
+            labels[l] ^= (labels[l] ^ a) & -(int32_t)(belief[AT(a)] < least[l]);
+            least[l] = PM_MIN(belief[AT(a)], least[l]);
+        }
+    EACH_LANE(l) infeasible |= least[l] == INF;
+    return !infeasible;
+}
+
+PM_INLINE void write_labels(const visitor *self, int64_t index, const int32_t *labels)
+{
+    const int32_t *variables = self->network->variables + index * WIDTH;
+    for (int l = 0; l < WIDTH; l++)
+        if (variables[l] >= 0) self->sweep->labels[variables[l]] = labels[l];
 }
 
 /* Each variable takes its best label given those already chosen and the messages of the rest. */
 PM_INLINE void decode(const visitor *self, int fixed, int64_t index)
 {
-    const pm_network *network = self->network;
-    const pm_model *model = network->model;
-    const pm_block_info *block = &network->blocks[index];
-    const pm_port *ports = network->ports + block->port;
+    const pm_block_info *block = &self->network->blocks[index];
+    const pm_port *ports = self->network->ports + block->port;
     int32_t count = label_count(fixed, block->n_labels);
-    real *restrict belief = self->belief, least[WIDTH], best[WIDTH];
+    int32_t labels[WIDTH];
+    gather_labels(self->network, ports, block->n_later, self->sweep->chosen);
     sum_belief(self, index, count, ports + block->n_later, block->n_earlier);
-    for (int32_t p = 0; p < block->n_later; p++) {
-        int64_t at = (int64_t)ports[p].bundle * WIDTH;
-        pairing pair =
-            pairing_of(self, fixed, block, ports + p, (real *)network->weights + at, network->tables);
-        uint16_t *far = self->sweep->chosen + at;
-        for (int l = 0; gathers(ports + p) && l < WIDTH; l++)
-            far[l] = self->sweep->chosen[sources_of(network, ports + p)[l]];
-        add_pair_costs(&pair, model->kind, (real)model->cap, self->ceiling, far, belief);
-    }
-    EACH_LANE(l) least[l] = COPY(belief[l]), best[l] = 0;
-    for (int32_t a = 1; a < count; a++)
-        EACH_LANE(l) {
-            best[l] = PM_MAX(best[l], belief[AT(a)] < least[l] ? (real)a : 0);
-            least[l] = PM_MIN(belief[AT(a)], least[l]);
-        }
-    uint16_t labels[WIDTH];
-    EACH_LANE(l) labels[l] = (uint16_t)(int32_t)best[l];
-    int infeasible = 0;
-    EACH_LANE(l) infeasible |= least[l] == INF;
-    if (infeasible) self->totals->infeasible = true;
-    for (int l = 0; l < WIDTH; l++)
-        if (network->variables[AT(index)] >= 0)
-            self->sweep->labels[network->variables[AT(index)]] = labels[l];
-    for (const pm_port *port = ports + block->n_later, *end = port + block->n_earlier; port < end; port++)
-        memcpy(self->sweep->chosen + (int64_t)port->bundle * WIDTH, labels, sizeof labels);
+    for (int32_t p = 0; p < block->n_later; p++)
+        add_pair_costs(self, fixed, index, ports + p, self->sweep->chosen);
+    if (!choose(self->belief, count, labels)) self->totals->infeasible = true;
+    write_labels(self, index, labels);
+    leave_labels(ports + block->n_later, block->n_earlier, labels, self->sweep->chosen);
 }

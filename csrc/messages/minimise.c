@@ -123,7 +123,7 @@ static int climb(progress *self, double least_unary, pm_run *run)
     const pm_network *network = sweep->network;
     const request *job = self->job;
     pm_outcome *outcome = self->outcome;
-    bool cheap = network->work <= CHEAP_WORK;
+    bool cheap = network->work <= CHEAP_WORK, dipped = false;
     double quantum = 0, highest = -INFINITY, fair_gap = 0,
            precision = network->width == 1 ? 64 * DBL_EPSILON : FLT_EPSILON / 4;
     int status = PM_OK;
@@ -142,12 +142,14 @@ static int climb(progress *self, double least_unary, pm_run *run)
                 PM_TRY(improve_labels(self, run));
             double gap = outcome->energy - least_unary - dual;
             bool fell = sweep->momentum > 0 && rise < -(STEEP_RISE * least * stride + noise);
-            if (fell)
-                sweep->momentum = sweep->momentum > MOMENTUM / 2 ? 0.6 * sweep->momentum : 0, sweep->age = 0;
+            /* A dip only shows that momentum has overshot, unless the stride before dipped too. */
+            dipped = fell || (rise < -noise && !dipped);
+            if (dipped) sweep->age = 0;
+            if (fell) sweep->momentum = sweep->momentum > MOMENTUM / 2 ? 0.6 * sweep->momentum : 0;
             highest = fell ? dual : PM_MAX(highest, dual), fair_gap = cheap ? 0 : FAIR_GAP * least;
-            if (!job->is_draw && gap <= NARROW_GAP * least) least /= 8;
-            /* A gap of a few quanta is about to close. */
-            finished = (!fell && rise <= least * stride) || (gap <= fair_gap && gap > FAIR_GAP * quantum);
+            if (!job->is_draw && gap <= NARROW_GAP * least) least /= 16;
+            bool about_to_close = gap <= PM_MAX(FAIR_GAP * quantum, least);
+            finished = (!dipped && rise <= least * stride) || (gap <= fair_gap && !about_to_close);
             if (!finished && gap > quantum + noise) continue;
         }
         PM_TRY(advance(self, 1, PM_PASS_CERTIFY, run));

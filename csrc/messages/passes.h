@@ -6,6 +6,9 @@
 /* Decoding sums beliefs as sending does. */
 #include "messages/decode.h"
 #endif
+#if !EXACT
+#include "messages/anneal.h"
+#endif
 #if EXACT
 #include "messages/certify.h"
 #endif
@@ -17,10 +20,14 @@ PM_INLINE void run_pass(const visitor *self, int fixed, int32_t first, int32_t l
     for (int64_t index = first; pass == PM_PASS_LOAD && index < last; index++) load(self, fixed, index);
     for (int64_t index = first; pass == PM_PASS_CERTIFY && index < last; index++) certify(self, fixed, index);
 #endif
+#if !EXACT
+    for (int64_t index = first; pass == PM_PASS_ADOPT && index < last; index++) adopt(self, index);
+    for (int64_t index = first; pass == PM_PASS_ANNEAL && index < last; index++) anneal(self, fixed, index);
+#endif
 #if SWEEPS
     for (int64_t index = last - 1; pass == PM_PASS_DECODE && index >= first; index--)
         decode(self, fixed, index);
-    if (pass == PM_PASS_LOAD || pass == PM_PASS_CERTIFY || pass == PM_PASS_DECODE) return;
+    if (pass < PM_PASS_FORWARD || pass == PM_PASS_CERTIFY || pass == PM_PASS_DECODE) return;
     int style = style_of(self->network);
     if (WIDTH == 1 || style == ANY_COST)
         pass_messages(self, ANY_COST, fixed, first, last);

@@ -4,7 +4,7 @@
  * not negative, and the third needs that or two labels. */
 enum { LEAST_POTTS, LEAST_BAND, PRODUCT_POTTS, ANY_COST };
 /* Messages in so many floats outgrow the cache, so gathering asks for them this many ports early. */
-enum { CACHED_MESSAGES = 1 << 19, PORTS_AHEAD = 4, COAST_AHEAD = 32 };
+enum { CACHED_MESSAGES = 1 << 18, PORTS_AHEAD = 6, COAST_AHEAD = 32 };
 
 static int style_of(const pm_network *network)
 {
@@ -144,16 +144,36 @@ PM_INLINE void send_measured(const visitor *self, int style, int fixed, int64_t 
     add_lanes(&self->lanes->bound, gained);
 }
 
+/* At the side of a strip, all lanes but an outer one come from the next lanes of one bundle. */
+PM_INLINE bool gather_shifted(const int32_t *sources, int64_t count, const real *restrict messages,
+                              real *restrict columns)
+{
+    if (WIDTH == 1 || sources[WIDTH - 2] - sources[1] != WIDTH - 3) return false;
+    bool down = sources[1] % WIDTH == 0;
+    int outer = down ? 0 : WIDTH - 1;
+    const real *inner = messages + (sources[1] & -WIDTH) * count + !down;
+    const real *lone = messages + (sources[outer] & -WIDTH) * count + (sources[outer] & (WIDTH - 1));
+    EACH_LABEL(a, count) {
+        memcpy(columns + a * WIDTH + down, inner + a * WIDTH, (WIDTH - 1) * sizeof *inner);
+        columns[a * WIDTH + outer] = lone[a * WIDTH];
+    }
+    return true;
+}
+
 /* `step` says which way the pass goes through the rows of sources. */
 static void receive(const visitor *self, const pm_port *port, int64_t count, int step)
 {
     const pm_network *network = self->network;
+    const int32_t *sources = sources_of(network, port);
     real *messages = self->sweep->messages;
+    PREFETCH(sources, 4 * step * PORTS_AHEAD * WIDTH);
+    if (!network->sends_rows && gather_shifted(sources, count, messages, messages + port->message)) return;
     if (network->sends_rows && network->message_size > CACHED_MESSAGES) {
         int64_t row = PM_CLIP(port->sources + step * PORTS_AHEAD, 0, network->n_source_rows - 1);
         for (int l = 0; l < WIDTH; l++) PREFETCH(messages, network->sources[AT(row)] * count);
+        EACH_LABEL(a, count) PREFETCH_TO_WRITE(messages, (row * count + a) * WIDTH);
     }
-    gather(self, port, count, messages, NULL, messages + port->message);
+    gather(network, sources, count, messages, messages + port->message);
 }
 
 /* Carries the messages from later blocks on along their last change (after Nesterov 1983). */

@@ -1,7 +1,11 @@
 /* The order for grids. One axis gives the columns, and the others together the rows. The columns are cut
  * into strips, one per lane, and each lane runs one row behind the lane before it. That is a raster scan in
- * which neighbours share a lane, except at the sides of the strips. PM_LANES strips make a panel, and each
- * panel is a track. A line is the blocks of one panel that hold the same rows. */
+ * which neighbours share a lane, except at the sides of the strips. PM_LANES strips make a panel, and a
+ * line is the blocks of one panel that hold the same rows.
+ *
+ * Threads share a large grid in one of two ways. A broad one has several panels, each a little behind the
+ * last. Otherwise the grid is folded: its second half is turned about, so that both halves are swept
+ * towards a seam, and threads meet only there. */
 #include <stdlib.h>
 
 #include "messages/wiring.h"
@@ -9,10 +13,16 @@
 enum { STRIP_TARGET = 24, MOST_STEPS = 256, TASK_BLOCKS = 1 << 9 };
 #define STEP_WORK 1e4
 
+/* A part is a panel or a half. */
 typedef struct {
-    int axis;                                            /* of the columns */
-    int32_t n_rows, n_columns, strip, n_panels, n_lines; /* the last in each panel */
-    double cost;                                         /* +inf if too many lanes are empty */
+    int axis; /* of the columns */
+    int32_t n_rows, n_columns, strip, n_panels, n_parts;
+    int32_t depth;        /* the most rows that an edge spans */
+    int32_t seam_lines;   /* the last lines of each half; 0 if it is not folded */
+    int32_t part_rows[2]; /* of the first part, and of each other */
+    int64_t part_lines;   /* of each part but the last */
+    int64_t n_lines;
+    double cost; /* +inf if too many lanes are empty */
 } frame;
 
 /* The way from a pixel to one of its neighbours. The opposite way has index ^ 1. */
@@ -41,31 +51,21 @@ typedef struct {
     int32_t *first_port; /* by column of a strip, and then the end */
     int32_t bundles[2];  /* of a line, by being later */
     int32_t n_gathering, n_leaving, n_ring_lines;
+    int64_t seam_bundles; /* of each half */
 } builder;
+
+typedef struct {
+    int64_t line, part, time; /* the last is the line within its part */
+    int64_t seam_line;        /* negative before the seam */
+    int32_t column;
+    bool turned;
+    const int32_t *variables;
+} site;
 
 static bool fits_grid(const pm_model *model, const int32_t *offset)
 {
     return abs(offset[0]) < model->shape[0] && abs(offset[1]) < model->shape[1] &&
            abs(offset[2]) < model->shape[2];
-}
-
-static frame frame_along(const pm_model *model, int axis, double work)
-{
-    frame self = {axis, model->n / model->shape[axis], model->shape[axis], .strip = 1, .n_panels = 1};
-    for (const int32_t *offset = model->offsets; offset < model->offsets + 3 * model->n_offsets; offset += 3)
-        if (fits_grid(model, offset)) self.strip = PM_MAX(self.strip, abs(offset[axis]) + 1);
-    if (work >= PM_THREAD_WORK && self.n_rows >= 3 * PM_LANES && self.n_columns >= 4 * PM_LANES)
-        self.n_panels = 2 * PM_CLIP(self.n_columns / (2 * PM_LANES * STRIP_TARGET), 1, PM_MAX_TRACKS / 2);
-    self.strip = PM_MAX(self.strip, (int32_t)pm_ceil_div(self.n_columns, self.n_panels * PM_LANES));
-    self.n_panels = (int32_t)pm_ceil_div(self.n_columns, (int64_t)self.strip * PM_LANES);
-    int64_t n_lines = self.n_rows + PM_MIN(PM_LANES, pm_ceil_div(self.n_columns, self.strip)) - 1;
-    double n_places = (double)self.n_panels * (double)n_lines * self.strip * PM_LANES;
-    self.n_lines = (int32_t)PM_MIN(n_lines, INT32_MAX);
-    /* Sides cost time, as do reading the model across its rows and doing without threads. */
-    self.cost = n_places * (1 + 1.0 / self.strip) * (1 + 0.1 * (2 - axis)) *
-                (work >= PM_THREAD_WORK && self.n_panels == 1 ? 1.5 : 1);
-    if (n_places > PM_MIN(2.0 * model->n, INT32_MAX)) self.cost = INFINITY;
-    return self;
 }
 
 static int64_t axis_step(const pm_model *model, int axis)
@@ -77,16 +77,51 @@ static int64_t axis_step(const pm_model *model, int axis)
 PM_INLINE int slow_axis(const frame *self) { return self->axis == 0; }
 PM_INLINE int fast_axis(const frame *self) { return self->axis == 2 ? 1 : 2; }
 
+static int32_t rows_along(const pm_model *model, const frame *self, const int32_t *offset)
+{
+    return offset[slow_axis(self)] * model->shape[fast_axis(self)] + offset[fast_axis(self)];
+}
+
+static frame frame_along(const pm_model *model, int axis, double work)
+{
+    frame self = {axis, model->n / model->shape[axis], model->shape[axis], .strip = 1, .n_panels = 1};
+    for (const int32_t *offset = model->offsets; offset < model->offsets + 3 * model->n_offsets;
+         offset += 3) {
+        if (!fits_grid(model, offset)) continue;
+        self.strip = PM_MAX(self.strip, abs(offset[axis]) + 1),
+        self.depth = PM_MAX(self.depth, abs(rows_along(model, &self, offset)));
+    }
+    bool threaded = work >= PM_THREAD_WORK && self.n_rows >= 3 * PM_LANES;
+    bool folds = threaded && self.depth > 0 && self.n_rows / 4 >= self.depth + PM_LANES &&
+                 self.n_columns < 4 * PM_LANES * STRIP_TARGET;
+    if (threaded && !folds && self.n_columns >= 4 * PM_LANES)
+        self.n_panels = 2 * PM_CLIP(self.n_columns / (2 * PM_LANES * STRIP_TARGET), 1, PM_MAX_TRACKS / 2);
+    self.strip = PM_MAX(self.strip, (int32_t)pm_ceil_div(self.n_columns, self.n_panels * PM_LANES));
+    self.n_panels = (int32_t)pm_ceil_div(self.n_columns, (int64_t)self.strip * PM_LANES);
+    int32_t skew = (int32_t)PM_MIN(PM_LANES, pm_ceil_div(self.n_columns, self.strip)) - 1;
+    self.n_parts = folds ? 2 : self.n_panels, self.seam_lines = folds ? self.depth + skew : 0;
+    /* The second half's seam lines wait for the whole of the first. */
+    self.part_rows[0] = folds ? (self.n_rows - self.seam_lines) / 2 : self.n_rows;
+    self.part_rows[1] = self.n_rows - (folds ? self.part_rows[0] : 0);
+    self.part_lines = (int64_t)self.part_rows[0] + skew;
+    self.n_lines = (self.n_parts - 1) * self.part_lines + self.part_rows[1] + skew;
+    double n_places = (double)self.n_lines * self.strip * PM_LANES;
+    /* Sides cost time, as do reading the model across its rows and doing without threads. */
+    self.cost = n_places * (1 + 1.0 / self.strip) * (1 + 0.1 * (2 - axis)) *
+                (work >= PM_THREAD_WORK && self.n_parts == 1 ? 1.5 : 1);
+    if (n_places > PM_MIN(2.0 * model->n, INT32_MAX)) self.cost = INFINITY;
+    return self;
+}
+
 static void list_ways(builder *self)
 {
     const pm_model *model = self->wiring->network->model;
-    int fast = fast_axis(&self->frame);
+
     for (int64_t d = 0; d < model->n_offsets; d++) {
         const int32_t *offset = model->offsets + 3 * d;
         if (!fits_grid(model, offset)) continue;
         int64_t step = offset[0] * axis_step(model, 0) + offset[1] * axis_step(model, 1) + offset[2];
-        int32_t rows = offset[slow_axis(&self->frame)] * model->shape[fast] + offset[fast],
-                columns = offset[self->frame.axis];
+        int32_t rows = rows_along(model, &self->frame, offset), columns = offset[self->frame.axis];
         self->ways[self->n_ways++] = (way){d * model->n, step, rows, columns, true};
         self->ways[self->n_ways++] = (way){d * model->n - step, -step, -rows, -columns, false};
     }
@@ -126,116 +161,209 @@ static int32_t make_patterns(builder *self)
             pattern *made = pattern_at(self, column, w / 2, w % 2);
             *made = make_pattern(self, column, along, w % 2);
             n_ports += made->end_lane > 0;
-            self->n_ring_lines = PM_MAX(self->n_ring_lines, PM_MIN(along->rows + 2, self->frame.n_lines));
             if (along->columns < 0) lag = PM_MAX(lag, along->rows);
         }
     return lag + PM_LANES - 1;
 }
 
-/* Lines are numbered through all panels. */
+/* Ports to later blocks have the first bundles, and within either kind those of the seam come last. */
+PM_INLINE int64_t first_bundle(const builder *self, bool later)
+{
+    return 1 + (later ? 0 : self->frame.n_lines * self->bundles[1] + self->seam_bundles);
+}
+
 PM_INLINE int32_t bundle_at(const builder *self, int64_t line, const pattern *of)
 {
-    int64_t n_lines = (int64_t)self->frame.n_panels * self->frame.n_lines;
-    return (int32_t)(1 + (of->later ? 0 : n_lines * self->bundles[1]) + line * self->bundles[of->later] +
-                     of->bundle);
+    return (int32_t)(first_bundle(self, of->later) + line * self->bundles[of->later] + of->bundle);
 }
 
-/* A bundle that stays within its panel takes its turn in a ring of places; the others get their own. */
-static int32_t exact_place_at(const builder *self, int64_t line, int64_t ring_line, const pattern *of)
+PM_INLINE int32_t seam_bundle(const builder *self, bool later, int64_t rank)
 {
-    if (of->exact_place < 0) return (int32_t)(1 + ring_line * self->bundles[1] + of->bundle);
-    return (int32_t)(1 + (int64_t)self->frame.n_panels * self->n_ring_lines * self->bundles[1] +
-                     line * self->n_leaving + of->exact_place);
+    return (int32_t)(first_bundle(self, later) + self->frame.n_lines * self->bundles[later] + rank);
 }
 
-/* Makes a port and counts its edges in `degrees`. False if it would have none. */
-static bool wire_port(const builder *self, int64_t line, int32_t column, int32_t w, int stray, pm_port *port,
+PM_INLINE int64_t seam_rank(const builder *self, int64_t seam_line, int64_t column, int32_t w)
+{
+    return (seam_line * self->frame.strip + column) * (self->n_ways / 2) + w / 2;
+}
+
+/* A bundle that stays within its part takes its turn in a ring of places; the others get their own. */
+PM_INLINE int64_t own_exact_place(const builder *self, int64_t line)
+{
+    return 1 + (int64_t)self->frame.n_parts * self->n_ring_lines * self->bundles[1] + line * self->n_leaving;
+}
+
+static int32_t exact_place_at(const builder *self, const site *at, int64_t ring_line, const pattern *of)
+{
+    return (int32_t)(of->exact_place < 0 ? 1 + ring_line * self->bundles[1] + of->bundle
+                                         : own_exact_place(self, at->line) + of->exact_place);
+}
+
+PM_INLINE int64_t first_seam_time(const frame *self, int64_t half)
+{
+    return self->part_rows[half] - self->depth;
+}
+
+/* Lanes below this one have their neighbours across the seam. */
+PM_INLINE int lanes_across(const builder *self, const site *at, int32_t w)
+{
+    if (at->seam_line < 0) return 0;
+    return (int)PM_CLIP(at->time + self->ways[w].rows - self->frame.part_rows[at->part] + 1, 0, PM_LANES);
+}
+
+/* Reads the weights of some lanes, and counts their edges in `degrees`. */
+PM_INLINE int read_weights(const pm_model *model, const site *at, const way *along, int first, int end,
+                           double *weights, int32_t *degrees)
+{
+    int count = 0;
+    for (int l = first; l < end; l++) {
+        int64_t i = at->variables[l];
+        weights[l] =
+            i >= 0 && (uint64_t)(i + along->step) < (uint64_t)model->n ? model->weights[along->slot + i] : 0;
+    }
+    for (int l = 0; l < PM_LANES; l++) degrees[l] += weights[l] != 0, count += weights[l] != 0;
+    return count;
+}
+
+PM_INLINE void fill_port(const builder *self, const site *at, const way *along, const double *weights,
+                         int32_t bundle, pm_port *port)
+{
+    const pm_network *network = self->wiring->network;
+    int64_t k = network->model->n_labels;
+    *port = (pm_port){bundle * k * PM_LANES, pm_shared_table(self->wiring, along->is_first), bundle, {0}};
+    if (network->form != PM_FORM_OWN) return;
+    port->table = (port - network->ports) * PM_LANES * k * k;
+    for (int l = 0; l < PM_LANES; l++) {
+        int32_t i = at->variables[l];
+        pm_link link = {(int32_t)(i + along->step), (uint32_t)(along->slot + i), along->is_first};
+        if (weights[l] != 0) pm_wire_own_table(network, i, l, link, port->table);
+    }
+}
+
+PM_INLINE void fill_bundle(const pm_network *network, const site *at, const way *along, const double *weights,
+                           int32_t bundle, bool later)
+{
+    float *restrict rounded = (float *)network->weights + bundle * PM_LANES;
+    for (int l = 0; l < PM_LANES; l++) rounded[l] = pm_rounded(weights[l]);
+    if (!network->ends) return;
+    int32_t *restrict ends = network->ends + bundle * PM_LANES;
+    uint32_t base = 2 * (uint32_t)along->slot + (along->is_first == later);
+    for (int l = 0; l < PM_LANES; l++)
+        ends[l] = (int32_t)(base + 2 * (uint32_t)at->variables[l]) | -(rounded[l] == 0);
+}
+
+/* This and the next make a port, unless it would have no edges. */
+static bool wire_port(const builder *self, const site *at, int32_t w, int stray, pm_port *port,
                       int32_t *degrees)
 {
     const pm_network *network = self->wiring->network;
-    const pm_model *model = network->model;
-    const way along = self->ways[w];
-    const pattern own = *pattern_at(self, column, w, stray);
-    const int32_t *variables = network->variables + (line * self->frame.strip + column) * PM_LANES;
+    const way along = self->ways[w ^ at->turned];
+    const pattern own = *pattern_at(self, at->column, w, stray);
     double weights[PM_LANES] = {0};
-    int count = 0;
-    for (int l = own.first_lane; l < own.end_lane; l++) {
-        bool inside = variables[l] >= 0 && (uint64_t)(variables[l] + along.step) < (uint64_t)model->n;
-        weights[l] = inside ? model->weights[along.slot + variables[l]] : 0;
-    }
-    for (int l = 0; l < PM_LANES; l++) degrees[l] += weights[l] != 0, count += weights[l] != 0;
+    int count = read_weights(network->model, at, &along, PM_MAX(own.first_lane, lanes_across(self, at, w)),
+                             own.end_lane, weights, degrees);
     if (!count) return false;
 
-    int64_t row = (int64_t)model->n_labels * PM_LANES, other_line = line + along.rows + own.shift;
-    int32_t other_column = column + along.columns - own.shift * self->frame.strip;
-    const pattern *other = pattern_at(self, other_column, w ^ 1, 0);
+    int64_t other_line = at->line + self->ways[w].rows + own.shift;
+    const pattern *other =
+        pattern_at(self, at->column + self->ways[w].columns - own.shift * self->frame.strip, w ^ 1, 0);
     bool owned = own.later || own.shift;
-    int32_t bundle = owned ? bundle_at(self, line, &own) : bundle_at(self, other_line, other);
-    *port = (pm_port){bundle * row, pm_shared_table(self->wiring, along.is_first), bundle, {0}};
-    if (network->form == PM_FORM_OWN) {
-        port->table = (port - network->ports) * row * model->n_labels;
-        for (int l = 0; l < PM_LANES; l++) {
-            pm_link link = {(int32_t)(variables[l] + along.step), (uint32_t)(along.slot + variables[l]),
-                            along.is_first};
-            if (weights[l] != 0) pm_wire_own_table(network, variables[l], l, link, port->table);
-        }
-    }
-    if (!owned) return true;
-    float *restrict rounded = (float *)network->weights + bundle * PM_LANES;
-    for (int l = 0; l < PM_LANES; l++) rounded[l] = pm_rounded(weights[l]);
-    for (int l = 0; network->ends && l < PM_LANES; l++)
-        network->ends[bundle * PM_LANES + l] =
-            weights[l] != 0 ? (int32_t)(2 * (along.slot + variables[l]) + (along.is_first == own.later)) : -1;
+    fill_port(self, at, &along, weights,
+              owned ? bundle_at(self, at->line, &own) : bundle_at(self, other_line, other), port);
+    if (owned) fill_bundle(network, at, &along, weights, port->bundle, own.later);
     if (!own.shift) return true;
 
-    port->sources = (int32_t)(1 + line * self->n_gathering + own.sources);
+    port->sources = (int32_t)(1 + at->line * self->n_gathering + own.sources);
     int32_t *sources = network->sources + port->sources * PM_LANES;
     int outer = outer_lane(own.shift);
-    for (int l = 0; l < PM_LANES; l++)
-        if (weights[l] != 0 && l != outer)
-            sources[l] = bundle_at(self, other_line, other) * PM_LANES + l + own.shift;
-    other_line += own.shift * (self->frame.n_lines - PM_LANES);
+    for (int l = 0; count > (weights[outer] != 0) && l < PM_LANES; l++)
+        if (l != outer) sources[l] = bundle_at(self, other_line, other) * PM_LANES + l + own.shift;
+    other_line += own.shift * (self->frame.part_lines - PM_LANES);
     if (weights[outer] != 0)
         sources[outer] = bundle_at(self, other_line, other + stray) * PM_LANES + outer_lane(-own.shift);
     return true;
 }
 
-static void wire_line(const builder *self, int64_t line)
+static bool wire_seam_port(const builder *self, const site *at, int32_t w, pm_port *port, int32_t *degrees)
 {
     const pm_network *network = self->wiring->network;
-    const pm_model *model = network->model;
     const frame *frame = &self->frame;
-    int64_t panel = line / frame->n_lines, time = line % frame->n_lines, strip = frame->strip;
-    int64_t ring_line = panel * self->n_ring_lines + time % self->n_ring_lines,
-            across = axis_step(model, frame->axis);
-    int32_t *variables = network->variables + line * strip * PM_LANES,
+    const way along = self->ways[w ^ at->turned];
+    double weights[PM_LANES] = {0};
+    if (!read_weights(network->model, at, &along, 0, lanes_across(self, at, w), weights, degrees))
+        return false;
+    bool later = !at->turned;
+    int64_t rank = seam_rank(self, at->seam_line, at->column, w);
+    fill_port(self, at, &along, weights, seam_bundle(self, later, rank), port);
+    fill_bundle(network, at, &along, weights, port->bundle, later);
+    if (later) network->exact_place[port->bundle] = (int32_t)(own_exact_place(self, frame->n_lines) + rank);
+    port->sources = (int32_t)(1 + frame->n_lines * self->n_gathering + at->part * self->seam_bundles + rank);
+    for (int l = 0; l < PM_LANES; l++) {
+        if (weights[l] == 0) continue;
+        /* As the other half sees it, the neighbour looks the same way. */
+        int64_t row = frame->n_rows - 1 - (at->time - l + self->ways[w].rows);
+        int64_t column = frame->n_columns - 1 - (l * frame->strip + at->column + self->ways[w].columns),
+                lane = column / frame->strip;
+        int64_t other =
+            seam_rank(self, row + lane - first_seam_time(frame, !at->part), column % frame->strip, w);
+        network->sources[port->sources * PM_LANES + l] =
+            (int32_t)(seam_bundle(self, !later, other) * PM_LANES + lane);
+    }
+    return true;
+}
+
+static void wire_block(const builder *self, const site *at, int64_t ring_line)
+{
+    const pm_network *network = self->wiring->network;
+    int64_t strip = self->frame.strip, b = at->line * strip + at->column, line = at->line, first = 0;
+    /* Seam lines have more ports, and keep them after all the rest. */
+    if (at->seam_line >= 0) {
+        line = self->frame.n_lines + at->part * self->frame.seam_lines + at->seam_line;
+        first = seam_rank(self, line - self->frame.n_lines, at->column, 0);
+    }
+    first += line * self->first_port[strip] + self->first_port[at->column];
+    int32_t degrees[2][PM_LANES] = {{0}}, counts[2] = {0};
+    pm_port *ports = network->ports + first;
+    for (int later = 1; later >= 0; ports += counts[later--]) {
+        for (int32_t w = 0; w < 2 * self->n_ways; w++) {
+            const pattern *own = pattern_at(self, at->column, w / 2, w % 2);
+            if (!own->end_lane || own->later != later) continue;
+            counts[later] += wire_port(self, at, w / 2, w % 2, ports + counts[later], degrees[later]);
+            if (later)
+                network->exact_place[bundle_at(self, at->line, own)] =
+                    exact_place_at(self, at, ring_line, own);
+        }
+        for (int32_t w = 0; at->seam_line >= 0 && later != at->turned && w < self->n_ways; w++)
+            counts[later] += wire_seam_port(self, at, w, ports + counts[later], degrees[later]);
+    }
+    network->blocks[b] = (pm_block_info){first, counts[1], counts[0], network->model->n_labels};
+    for (int l = 0; l < PM_LANES; l++)
+        network->shares[b * PM_LANES + l] = pm_share(self->wiring, degrees[1][l], degrees[0][l]);
+}
+
+static void wire_line(const builder *self, int64_t line)
+{
+    const pm_model *model = self->wiring->network->model;
+    const frame *frame = &self->frame;
+    int64_t part = PM_MIN(line / frame->part_lines, frame->n_parts - 1), strip = frame->strip;
+    site at = {line, part, line - part * frame->part_lines, -1, .turned = frame->seam_lines && part};
+    if (frame->seam_lines) at.seam_line = at.time - first_seam_time(frame, part);
+    int32_t *variables = self->wiring->network->variables + line * strip * PM_LANES,
             length = model->shape[fast_axis(frame)];
     for (int l = 0; l < PM_LANES; l++) {
-        int32_t row = (int32_t)time - l;
-        int64_t first = (panel * PM_LANES + l) * strip,
-                count = row >= 0 && row < frame->n_rows ? frame->n_columns - first : 0;
+        int32_t row = (int32_t)at.time - l;
+        int64_t first = ((frame->seam_lines ? 0 : part) * PM_LANES + l) * strip,
+                across = axis_step(model, frame->axis);
+        int64_t count = row >= 0 && row < frame->part_rows[part > 0] ? frame->n_columns - first : 0;
         int64_t start = row / length * axis_step(model, slow_axis(frame)) +
-                        row % length * axis_step(model, fast_axis(frame));
+                        row % length * axis_step(model, fast_axis(frame)) + first * across;
+        if (at.turned) start = model->n - 1 - start, across = -across;
         for (int64_t t = 0; t < strip; t++)
-            variables[t * PM_LANES + l] = t < count ? (int32_t)(start + (first + t) * across) : -1;
+            variables[t * PM_LANES + l] = t < count ? (int32_t)(start + t * across) : -1;
     }
-    for (int32_t column = 0; column < strip; column++) {
-        int64_t b = line * strip + column, first = line * self->first_port[strip] + self->first_port[column];
-        int32_t degrees[2][PM_LANES] = {{0}}, counts[2] = {0};
-        for (int later = 1; later >= 0; later--)
-            for (int32_t w = 0; w < 2 * self->n_ways; w++) {
-                const pattern *own = pattern_at(self, column, w / 2, w % 2);
-                if (!own->end_lane || own->later != later) continue;
-                pm_port *port = network->ports + first + counts[0] + counts[1];
-                counts[later] += wire_port(self, line, column, w / 2, w % 2, port, degrees[later]);
-                if (later)
-                    network->exact_place[bundle_at(self, line, own)] =
-                        exact_place_at(self, line, ring_line, own);
-            }
-        network->blocks[b] = (pm_block_info){first, counts[1], counts[0], model->n_labels};
-        for (int l = 0; l < PM_LANES; l++)
-            network->shares[b * PM_LANES + l] = pm_share(self->wiring, degrees[1][l], degrees[0][l]);
-    }
+    int64_t ring_line = part * self->n_ring_lines + at.time % self->n_ring_lines;
+    for (at.variables = variables; at.column < strip; at.column++, at.variables += PM_LANES)
+        wire_block(self, &at, ring_line);
 }
 
 PM_INLINE int64_t task_lines(const frame *self) { return pm_ceil_div(TASK_BLOCKS, self->strip); }
@@ -243,11 +371,32 @@ PM_INLINE int64_t task_lines(const frame *self) { return pm_ceil_div(TASK_BLOCKS
 static int wire_lines(void *argument, int64_t task, pm_run *run)
 {
     const builder *self = argument;
-    int64_t first = task * task_lines(&self->frame),
-            n_lines = (int64_t)self->frame.n_panels * self->frame.n_lines;
-    for (int64_t line = first; line < PM_MIN(first + task_lines(&self->frame), n_lines); line++)
+    /* Consecutive tasks fall in different parts, so that threads fault in different pages. */
+    int64_t n_tasks = pm_ceil_div(self->frame.n_lines, task_lines(&self->frame));
+    int64_t first = (task / 2 + task % 2 * pm_ceil_div(n_tasks, 2)) * task_lines(&self->frame);
+    for (int64_t line = first; line < PM_MIN(first + task_lines(&self->frame), self->frame.n_lines); line++)
         wire_line(self, line);
     return pm_poll(run);
+}
+
+static int make_schedule(const frame *self, int32_t lag, pm_network *network, pm_arena *arena)
+{
+    int32_t *starts = PM_NEW(arena, int32_t, 2 * self->n_parts + 1), n_blocks = network->n_blocks;
+    if (!starts) return PM_NO_MEMORY;
+    for (int64_t p = 0; p < self->n_parts; p++) starts[p] = (int32_t)(p * self->part_lines * self->strip);
+    starts[self->n_parts] = n_blocks;
+    network->schedule = (pm_schedule){self->n_parts, 1, starts, 1, n_blocks, 0};
+    if (self->seam_lines) {
+        starts[2] = starts[3] = n_blocks - self->seam_lines * self->strip, starts[4] = n_blocks;
+        network->schedule.n_stages = 2;
+    } else if (self->n_panels > 1) {
+        int64_t step = pm_ceil_div(
+            self->part_lines, (int64_t)PM_CLIP(network->work / self->n_panels / STEP_WORK, 1, MOST_STEPS));
+        network->schedule.n_steps = (int32_t)pm_ceil_div(self->part_lines, step);
+        network->schedule.step_blocks = (int32_t)(step * self->strip),
+        network->schedule.lead = (int32_t)pm_ceil_div(lag, step);
+    }
+    return PM_OK;
 }
 
 int pm_wire_strips(const pm_wiring *wiring, bool *fitted, pm_run *run)
@@ -262,36 +411,27 @@ int pm_wire_strips(const pm_wiring *wiring, bool *fitted, pm_run *run)
     if (!(*fitted = self.frame.cost < INFINITY)) return PM_OK;
 
     pm_arena arena = {0};
-    int64_t strip = self.frame.strip, n_panels = self.frame.n_panels, n_lines = n_panels * self.frame.n_lines;
+    int64_t strip = self.frame.strip, n_lines = self.frame.n_lines, k = model->n_labels;
     self.ways = PM_NEW(&arena, way, 2 * (int64_t)model->n_offsets);
     self.patterns = PM_NEW(&arena, pattern, 4 * strip * model->n_offsets);
     self.first_port = PM_NEW(&arena, int32_t, strip + 1);
     int status;
     PM_TRY(pm_arena_status(&arena));
     list_ways(&self);
-    int32_t lag = make_patterns(&self),
-            n_steps = n_panels > 1
-                          ? (int32_t)PM_CLIP(network->work / (double)n_panels / STEP_WORK, 1, MOST_STEPS)
-                          : 1;
-    int64_t step_lines = pm_ceil_div(self.frame.n_lines, n_steps), n_ports = n_lines * self.first_port[strip];
-    network->schedule = (pm_schedule){(int32_t)n_panels,
-                                      1,
-                                      PM_NEW(wiring->arena, int32_t, n_panels + 1),
-                                      (int32_t)pm_ceil_div(self.frame.n_lines, step_lines),
-                                      (int32_t)(step_lines * strip),
-                                      (int32_t)pm_ceil_div(lag, step_lines)};
+    int32_t lag = make_patterns(&self);
+    self.n_ring_lines = self.frame.depth + 2,
+    self.seam_bundles = seam_rank(&self, self.frame.seam_lines, 0, 0);
+    int64_t n_ports = (n_lines + 2 * self.frame.seam_lines) * self.first_port[strip] + 2 * self.seam_bundles;
     network->n_blocks = (int32_t)(n_lines * strip);
-    network->n_bundles = 1 + n_lines * (self.bundles[0] + self.bundles[1]);
-    network->n_source_rows = 1 + n_lines * self.n_gathering;
-    network->n_exact_places = 1 + n_panels * self.n_ring_lines * self.bundles[1] + n_lines * self.n_leaving;
+    network->n_bundles = first_bundle(&self, false) + n_lines * self.bundles[0] + self.seam_bundles;
+    network->n_source_rows = 1 + n_lines * self.n_gathering + 2 * self.seam_bundles;
+    network->n_exact_places = own_exact_place(&self, n_lines) + self.seam_bundles;
     network->variables = PM_NEW(wiring->arena, int32_t, n_lines * strip * PM_LANES);
     network->blocks = PM_NEW(wiring->arena, pm_block_info, network->n_blocks);
-    PM_TRY(pm_wire_allocate(wiring, n_ports, n_ports * PM_LANES * model->n_labels * model->n_labels,
-                            1 + n_lines * self.bundles[1]));
-    for (int64_t p = 0; p <= n_panels; p++)
-        network->schedule.segment_start[p] = (int32_t)(p * self.frame.n_lines * strip);
-    status =
-        pm_parallel_on(run, (int)n_panels, pm_ceil_div(n_lines, task_lines(&self.frame)), wire_lines, &self);
+    PM_TRY(pm_wire_allocate(wiring, n_ports, n_ports * PM_LANES * k * k, first_bundle(&self, false)));
+    PM_TRY(make_schedule(&self.frame, lag, network, wiring->arena));
+    status = pm_parallel_on(run, self.frame.n_parts, pm_ceil_div(n_lines, task_lines(&self.frame)),
+                            wire_lines, &self);
 done:
     pm_arena_free(&arena);
     return status;

@@ -7,6 +7,8 @@
 /* From PM_PASS_DECODE on they run from the last block to the first. */
 enum {
     PM_PASS_LOAD,     /* takes in `unary` */
+    PM_PASS_ADOPT,    /* takes in `labels`, for annealing */
+    PM_PASS_ANNEAL,   /* offers each variable its other labels, and writes `labels` if that is set */
     PM_PASS_FORWARD,  /* sends every message towards its later end */
     PM_PASS_MEASURE,  /* the same, summing the dual on the way, rounded as the messages are */
     PM_PASS_CERTIFY,  /* the same in float64 and without momentum, so that the sum is a bound */
@@ -14,6 +16,8 @@ enum {
     PM_PASS_BACKWARD, /* sends every message towards its earlier end */
     PM_PASS_SETTLE    /* the same, and measures how far the messages are from `previous` */
 };
+
+enum { PM_THRESHOLD_BITS = 12 };
 
 /* One solver's changing state. Messages are costs whose least is 0, and +inf only for a label that is
  * proved impossible. */
@@ -35,6 +39,12 @@ typedef struct {
     /* If set, a forward pass writes beliefs (n x n_labels), and for each slot those of its two ends
      * without the message along it (n_slots x 2 x n_labels). Both are costs. */
     double *beliefs, *cavities;
+    /* For annealing, where `chosen` goes on with the labels of the earlier ends, and then those of each
+     * block. The thresholds are 2^PM_THRESHOLD_BITS + PM_LANES exponential variates, among which `salt`
+     * picks. */
+    const float *thresholds;
+    double temperature;
+    uint32_t salt;
 } pm_sweep;
 
 typedef struct {

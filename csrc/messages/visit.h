@@ -10,6 +10,12 @@ _Static_assert(WIDTH == 1 || WIDTH == PM_LANES, "a block is one variable or one 
 #else
 #define PREFETCH(array, at) ((void)(at))
 #endif
+/* A line that another core has read must be taken back before it is written. */
+#if defined(__GNUC__) && defined(__AVX2__) && WIDTH > 1
+#define PREFETCH_TO_WRITE(array, at) __asm__ volatile("prefetchw (%0)" : : "r"((array) + (at)))
+#else
+#define PREFETCH_TO_WRITE PREFETCH
+#endif
 
 /* A pm_sum for each lane. */
 typedef struct {
@@ -61,49 +67,55 @@ PM_INLINE const int32_t *sources_of(const pm_network *network, const pm_port *po
     return network->sources + (int64_t)port->sources * WIDTH;
 }
 
-/* Collects in `row` what a port's other ends have left in `array`. If given, `places` says where that keeps
- * each bundle. */
-PM_INLINE void gather(const visitor *self, const pm_port *port, int64_t count, const real *restrict array,
-                      const int32_t *places, real *restrict row)
+/* Turns `count` labels from [label][lane] to [lane][label], or back. Only constant counts are vectorised, so
+ * four or more go in fours, of which the last two may overlap. */
+PM_INLINE void transpose(int count, bool back, const real *restrict from, real *restrict to)
 {
-    const int32_t *sources = sources_of(self->network, port);
-    int64_t starts[WIDTH];
-    uint32_t edges[WIDTH];
-    EACH_LANE(l) edges[l] = (uint32_t)sources[l];
-    for (int l = 0; places && l < WIDTH; l++)
-        edges[l] = (uint32_t)places[edges[l] / WIDTH] * WIDTH + edges[l] % WIDTH;
-    if (self->network->sends_rows) {
-        EACH_LANE(l) starts[l] = (int64_t)((uint64_t)edges[l] * (uint32_t)count);
-        EACH_LABEL(a, count)
-            EACH_LANE(l) row[AT(a)] = (array + a)[starts[l]];
-    } else {
-        EACH_LANE(l)
-            starts[l] = (int64_t)((uint64_t)(edges[l] / WIDTH * WIDTH) * (uint32_t)count) + edges[l] % WIDTH;
-        EACH_LABEL(a, count)
-            EACH_LANE(l) row[AT(a)] = (array + a * WIDTH)[starts[l]];
+    EACH_LANE(l)
+        for (int a = 0; a < count; a++) to[back ? AT(a) : l * count + a] = from[back ? l * count + a : AT(a)];
+}
+
+static void leave_as_rows(int64_t count, const real *restrict columns, real *restrict rows)
+{
+    real fours[4 * WIDTH];
+    if (count == 1) transpose(1, false, columns, rows);
+    if (count == 2) transpose(2, false, columns, rows);
+    if (count == 3) transpose(3, false, columns, rows);
+    if (count == 4) transpose(4, false, columns, rows);
+    for (int64_t next = 0; count > 4 && next < count; next += 4) {
+        int64_t a = PM_MIN(next, count - 4);
+        transpose(4, false, columns + a * WIDTH, fours);
+        for (int l = 0; l < WIDTH; l++) memcpy(rows + l * count + a, fours + 4 * l, 4 * sizeof *rows);
     }
 }
 
-PM_INLINE void transpose(int64_t count, const real *restrict columns, real *restrict rows)
+PM_INLINE void collect_rows(int size, const int32_t *edges, int64_t count, const real *restrict rows,
+                            real *restrict columns)
 {
-    EACH_LANE(l)
-        EACH_LABEL(a, count) rows[l * count + a] = columns[AT(a)];
+    real some[4 * WIDTH];
+    for (int l = 0; l < WIDTH; l++) memcpy(some + size * l, rows + edges[l] * count, size * sizeof *rows);
+    transpose(size, true, some, columns);
 }
 
-/* From [label][lane] to [lane][label]. Only constant counts are vectorised. */
-static void leave_as_rows(int64_t count, const real *restrict columns, real *restrict rows)
+/* Collects in `columns` the messages that `array` holds for some edges, each bundle * WIDTH + lane. */
+PM_INLINE void gather(const pm_network *network, const int32_t *edges, int64_t count,
+                      const real *restrict array, real *restrict columns)
 {
-    if (count == 2)
-        transpose(2, columns, rows);
-    else if (count == 3)
-        transpose(3, columns, rows);
-    else if (count == 4)
-        transpose(4, columns, rows);
-    else if (count == 8)
-        transpose(8, columns, rows);
-    else
-        EACH_LABEL(a, count)
-            EACH_LANE(l) rows[l * count + a] = columns[AT(a)];
+    if (!network->sends_rows || count == 1) {
+        for (int l = 0; l < WIDTH; l++) {
+            const real *source = array + (edges[l] & -WIDTH) * count + (edges[l] & (WIDTH - 1));
+            EACH_LABEL(a, count) columns[AT(a)] = source[a * WIDTH];
+        }
+    } else if (count == 2) {
+        collect_rows(2, edges, 2, array, columns);
+    } else if (count == 3) {
+        collect_rows(3, edges, 3, array, columns);
+    } else {
+        for (int64_t next = 0; next < count; next += 4) {
+            int64_t a = PM_MIN(next, count - 4);
+            collect_rows(4, edges, count, array + a, columns + a * WIDTH);
+        }
+    }
 }
 
 PM_INLINE pairing pairing_of(const visitor *self, int fixed, const pm_block_info *block, const pm_port *port,

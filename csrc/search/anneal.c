@@ -1,12 +1,14 @@
 /* Simulated annealing (Kirkpatrick et al. 1983), for what relaxations cannot round. Schedules run on
- * counted work and a fixed key, so the result depends on the model alone. */
+ * counted work and a fixed key, so the result depends on the model alone. Soft costs that fill the lanes of a
+ * message network are swept there. For the rest, each label's cost is kept up to date as labels change. */
 #include "base/median.h"
 #include "base/random.h"
+#include "messages/sweep.h"
 #include "search/search.h"
 
 enum {
     MOST_REPLICAS = 8,
-    THRESHOLDS = 4096,
+    THRESHOLDS = 1 << PM_THRESHOLD_BITS,
     SAMPLES = 255,
     WALK = 64,
     MOST_LABELS = 32,
@@ -16,25 +18,30 @@ enum {
 #define USUAL_WORK 8e7
 #define MOST_SWEEPS 1e4
 #define LEAST_SWEEPS 100.0
+#define LEAST_IN_LANES 500.0 /* for each variable */
 
-#define FIRST_COOLING 0.3 /* of a replica's work */
-#define COLDEST 0.2       /* of a cooling's first temperature */
-#define CYCLE_SWEEPS 30.0
-#define CYCLE_CHANGE 0.2 /* the share of labels that a cycle's temperature is tuned to change */
+#define FIRST_COOLING 0.2   /* of a replica's work */
+#define COLDEST 0.4         /* of a cooling's first temperature */
+#define SHORTEST_CYCLE 30.0 /* in sweeps */
+#define LONGEST_CYCLE 80.0
+#define USUAL_CYCLES 50
+#define CYCLE_CHANGE 0.3 /* the share of labels that a cycle's temperature is tuned to change */
 
 typedef struct {
     const pm_landscape *landscape;
-    const int32_t *start;
-    int32_t *replicas;
+    int32_t *start, *replicas;
     double stiffness, penalty, work;
     int n_replicas;
-    float thresholds[THRESHOLDS];
+    float thresholds[THRESHOLDS + PM_LANES];
+    pm_sweep lanes; /* has a network if that is used */
 } job;
 
 typedef struct {
     const job *job;
     int32_t *labels;
     double *fields; /* each label's cost, given the labels of the neighbours */
+    pm_sweep lanes;
+    double *scratch;
     uint32_t words[PM_RANDOM_BLOCK];
     uint64_t stream, n_words;
     double spent, next_poll;
@@ -78,8 +85,18 @@ static int poll_if_due(walker *self, pm_run *run)
     return pm_poll(run);
 }
 
-static int move_to(walker *self, const int32_t *labels, pm_run *run)
+static int pass_in_lanes(walker *self, uint8_t pass, int32_t *labels, pm_run *run)
 {
+    pm_totals totals;
+    self->lanes.labels = labels,
+    self->spent += (double)self->job->landscape->model->n * self->job->landscape->model->n_labels;
+    int status = pm_sweep_run(&self->lanes, &pass, 1, self->scratch, &totals, run);
+    return status == PM_OK ? poll_if_due(self, run) : status;
+}
+
+static int move_to(walker *self, int32_t *labels, pm_run *run)
+{
+    if (self->lanes.network) return pass_in_lanes(self, PM_PASS_ADOPT, labels, run);
     for (int32_t i = 0; i < self->job->landscape->model->n; i++) {
         if (self->labels[i] != labels[i]) relabel(self, i, labels[i]);
         if (poll_if_due(self, run) != PM_OK) return PM_STOPPED;
@@ -95,9 +112,14 @@ static uint32_t next_word(walker *self, const pm_run *run)
     return self->words[self->n_words++ % PM_RANDOM_BLOCK];
 }
 
-/* Offers each variable each of its labels, by the Metropolis rule. */
+/* Offers each variable each of its labels, by the Metropolis rule. Only at temperature 0 is `labels` sure to
+ * be up to date. */
 static int sweep(walker *self, double temperature, pm_run *run)
 {
+    if (self->lanes.network) {
+        self->lanes.temperature = temperature, self->lanes.salt = next_word(self, run);
+        return pass_in_lanes(self, PM_PASS_ANNEAL, temperature > 0 ? NULL : self->labels, run);
+    }
     const pm_model *model = self->job->landscape->model;
     const float *thresholds = self->job->thresholds;
     for (int32_t first = 0; first < model->n; first += WALK) {
@@ -138,21 +160,29 @@ static int anneal_replica(void *argument, int64_t index, pm_run *run)
     int64_t n = landscape->model->n, size = n * landscape->model->n_labels;
     int32_t *best = job->replicas + index * n;
     pm_arena arena = {0};
-    walker self = {job, PM_NEW(&arena, int32_t, n), PM_NEW(&arena, double, size),
-                   .stream = (uint64_t)index + 1};
+    const pm_network *network = job->lanes.network;
+    walker self = {job, PM_NEW(&arena, int32_t, n), .lanes = job->lanes, .stream = (uint64_t)index + 1};
+    if (network) {
+        self.lanes.chosen = PM_NEW(&arena, uint16_t, (2 * network->n_bundles + network->n_blocks) * PM_LANES);
+        self.scratch = PM_NEW(&arena, double, pm_sweep_threads(network, run) * pm_scratch_size(network));
+    } else {
+        self.fields = PM_NEW(&arena, double, size);
+    }
     int status;
     PM_TRY(pm_arena_status(&arena));
     memset(self.labels, -1, (size_t)n * sizeof *self.labels);
-    memcpy(self.fields, landscape->unary, (size_t)size * sizeof *self.fields);
+    if (!network) memcpy(self.fields, landscape->unary, (size_t)size * sizeof *self.fields);
     PM_TRY(move_to(&self, job->start, run));
 
     /* The right temperature is not known, so the replicas start from several. */
     static const double heats[] = {0.3, 0.15, 0.6, 0.3};
     double end = self.spent + job->work, heat = job->stiffness * heats[index % 4];
+    double cycle =
+        PM_CLIP(job->work / USUAL_CYCLES, SHORTEST_CYCLE * (double)size, LONGEST_CYCLE * (double)size);
     PM_TRY(cool(&self, heat, job->work * FIRST_COOLING, run));
     memcpy(best, self.labels, (size_t)n * sizeof *best);
     while (self.spent < end) {
-        PM_TRY(cool(&self, heat, CYCLE_SWEEPS * (double)size, run));
+        PM_TRY(cool(&self, heat, cycle, run));
         int64_t n_changed = 0;
         for (int64_t i = 0; i < n; i++) n_changed += self.labels[i] != best[i];
         heat *= n_changed > CYCLE_CHANGE * (double)n ? 0.9 : 1.1;
@@ -160,7 +190,7 @@ static int anneal_replica(void *argument, int64_t index, pm_run *run)
         PM_TRY(pm_search_cross(landscape, self.labels, best, run));
         PM_TRY(move_to(&self, best, run));
     }
-    status = pm_search_descend(landscape, best, run);
+    if (!network) status = pm_search_descend(landscape, best, run);
 done:
     pm_arena_free(&arena);
     return status;
@@ -193,6 +223,22 @@ static double stiffness_of(const pm_landscape *landscape, const int32_t *labels)
     return pm_median(rises, count);
 }
 
+static int try_lanes(job *self, pm_network *network, pm_arena *arena, pm_run *run)
+{
+    const pm_model *model = self->landscape->model;
+    int status;
+    PM_TRY(pm_network_build(network, model, PM_MAX_PRODUCT, arena, run));
+    if (network->width == 1 || network->forbids_pairs) goto done;
+    self->lanes = (pm_sweep){network, .unary = self->landscape->unary, .thresholds = self->thresholds};
+    self->lanes.costs = PM_NEW(arena, float, (int64_t)network->n_blocks * PM_LANES * model->n_labels);
+    double *scratch = PM_NEW(arena, double, pm_sweep_threads(network, run) * pm_scratch_size(network));
+    PM_TRY(pm_arena_status(arena));
+    status =
+        pm_sweep_run(&self->lanes, (uint8_t[]){PM_PASS_LOAD}, 1, scratch, &(pm_totals){.change = 0}, run);
+done:
+    return status;
+}
+
 int pm_search_anneal(const pm_landscape *landscape, double gap, bool frustrated, int32_t *labels, pm_run *run)
 {
     const pm_model *model = landscape->model;
@@ -209,11 +255,16 @@ int pm_search_anneal(const pm_landscape *landscape, double gap, bool frustrated,
 
     uint32_t words[THRESHOLDS];
     PM_KERNEL(run, pm_random_words)((pm_key){{0}}, 0, 0, THRESHOLDS / PM_RANDOM_BLOCK, words);
-    for (int t = 0; t < THRESHOLDS; t++) self.thresholds[t] = pm_exponential(words[t]);
+    for (int t = 0; t < THRESHOLDS + PM_LANES; t++)
+        self.thresholds[t] = pm_exponential(words[t % THRESHOLDS]);
     pm_arena arena = {0};
     self.replicas = PM_NEW(&arena, int32_t, (int64_t)self.n_replicas * model->n);
+    pm_network network;
     int status;
     PM_TRY(pm_arena_status(&arena));
+    PM_TRY(try_lanes(&self, &network, &arena, run));
+    if (self.lanes.network && frustrated) self.work = PM_MAX(self.work, LEAST_IN_LANES * model->n);
+
     PM_TRY(pm_parallel(run, self.n_replicas, anneal_replica, &self));
     for (int64_t r = 0; r < 2 * self.n_replicas; r++)
         PM_TRY(pm_search_cross(landscape, self.replicas + r % self.n_replicas * model->n, labels, run));

@@ -13,11 +13,12 @@ import numpy as np
 from perturbmap._core import search
 from perturbmap._core.base import Run
 from perturbmap._errors import NotApplicableError, TooLargeError
-from perturbmap._types import Labels
+from perturbmap._types import Indices, Labels
 from perturbmap.model import MRF
 from perturbmap.model.pairwise import Linear
 from perturbmap.solvers import exact, expansion, graphcut, qpbo, trws
 from perturbmap.solvers.base import WANT_BOUND, WANT_LABELS, Prepared, Solution, conclude
+from perturbmap.solvers.ties import merge_ties
 
 Option = TypeVar("Option")
 Answer = TypeVar("Answer")
@@ -84,12 +85,24 @@ def _approximate(model: MRF, dual: Solution, run: Run) -> Solution:
     return _searched(model, replace(best, method=f"{best.method}+search"), bound, run)
 
 
+def _untied(model: MRF, dual: Solution, merged: MRF, places: Indices, run: Run) -> Solution:
+    found = solve(merged, None, run)
+    labels = found.labels[places].reshape(model.shape)
+    # The merged model adds the same terms in another order.
+    energy = float(model.energy(labels))
+    if dual.energy < energy:
+        labels, energy = dual.labels, dual.energy
+    bound = energy if found.optimal else max(found.lower_bound, dual.lower_bound)
+    steps = dict.fromkeys([dual.method, *found.method.split("+")])
+    return conclude(model, labels, energy, bound, "+".join(steps))
+
+
 def solve(model: MRF, init: Labels | None, run: Run) -> Solution:
     arcs = _layered_arcs(model)
     if arcs <= ARCS_AT_ONCE and (cut := _if_applicable(graphcut.solve, model, init, run)):
         return cut
-    if exact.is_cheap(model, CELLS_AT_ONCE):
-        return exact.solve(model, init, run)
+    if tree := exact.cheap_tree(model, CELLS_AT_ONCE):
+        return exact.solve(model, init, run, tree)
     dual = trws.solve(model, init, run)
     if dual.optimal:
         return dual
@@ -97,8 +110,10 @@ def solve(model: MRF, init: Labels | None, run: Run) -> Solution:
         cut := _if_applicable(graphcut.solve, model, init, run)
     ):
         return cut
-    if exact.is_cheap(model, CELLS_AS_LAST_RESORT):
-        return exact.solve(model, init, run)
+    if tree := exact.cheap_tree(model, CELLS_AS_LAST_RESORT):
+        return exact.solve(model, init, run, tree)
+    if tied := merge_ties(model):
+        return _untied(model, dual, *tied, run)
     return _approximate(model, dual, run)
 
 

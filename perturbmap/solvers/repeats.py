@@ -6,6 +6,7 @@ import numpy as np
 
 from perturbmap._types import Floats, Indices, Mask
 from perturbmap.model import MRF
+from perturbmap.model.edge_costs import EdgeCosts
 from perturbmap.model.pairwise import Tables
 from perturbmap.model.topology import Graph, Grid
 
@@ -26,21 +27,12 @@ def _may_repeat(topology: Graph | Grid) -> bool:
     return len(lines) < len(topology.offsets)
 
 
-def _summed_tables(model: MRF, tables: Tables, ends: Indices, index: Indices, flipped: Mask) -> Tables:
-    counts, inside = model.label_counts.ravel().astype(np.int64), model.topology.inside
-    rows, columns = counts[model.edges].T
-    sizes, merged_sizes = rows * columns, counts[ends].prod(axis=1)
-    edge = np.repeat(np.arange(len(sizes)), sizes)
-    a, b = np.divmod(np.arange(len(edge)) - (np.cumsum(sizes) - sizes)[edge], columns[edge])
-    if tables.start is None:
-        values = tables.values[a, b]
-    else:
-        values = tables.values[tables.start[inside][edge] + a * columns[edge] + b]
-    weights = model.weights[inside][edge]
-    costs = np.multiply(weights, values, out=np.zeros(len(edge)), where=(weights != 0) & (values != 0))
-    start = np.cumsum(merged_sizes) - merged_sizes
-    cell = np.where(flipped[edge], b * rows[edge] + a, a * columns[edge] + b)
-    return Tables(np.bincount(start[index[edge]] + cell, costs).astype(np.float64), start)
+def _summed_tables(model: MRF, ends: Indices, index: Indices, flipped: Mask) -> Tables:
+    costs, sizes = EdgeCosts(model), model.label_counts.ravel().astype(np.int64)[ends].prod(axis=1)
+    edge, a, b = costs.cells()
+    start = np.cumsum(sizes) - sizes
+    cell = np.where(flipped[edge], b * costs.rows[edge] + a, a * costs.columns[edge] + b)
+    return Tables(np.bincount(start[index[edge]] + cell, costs.at(edge, a, b)).astype(np.float64), start)
 
 
 def merge_repeats(model: MRF) -> Merged | None:
@@ -61,7 +53,7 @@ def merge_repeats(model: MRF) -> Merged | None:
     if isinstance(pairwise, Tables) and (
         pairwise.start is not None or not np.array_equal(pairwise.values, pairwise.values.T)
     ):
-        pairwise, weights = _summed_tables(model, pairwise, ends, index, flipped), np.ones(len(ends))
+        pairwise, weights = _summed_tables(model, ends, index, flipped), np.ones(len(ends))
     else:
         weights = np.bincount(index, model.weights[model.topology.inside]).astype(np.float64)
     merged, graph = MRF.__new__(MRF), Graph((model.n_variables,), ends.astype(np.int32))

@@ -17,7 +17,7 @@ from tests.models import SHARED_DATA, glass, needs_data, random_edges, random_mo
 @pytest.fixture
 def no_elimination(monkeypatch):
     """Sends small models, which can be enumerated, down the path of large ones."""
-    monkeypatch.setattr(auto.exact, "is_cheap", lambda model, budget: False)
+    monkeypatch.setattr(auto.exact, "cheap_tree", lambda model, budget, edges=False: None)
 
 
 def colouring(rng, n, n_edges, k=3):
@@ -134,3 +134,24 @@ def test_tsukuba():
         middlebury.REFERENCES["tsukuba"].best_known,
     )
     assert 0.999 * best <= found.lower_bound <= best and found.energy <= 1.0015 * best
+
+
+@pytest.mark.parametrize("pairwise", [pm.Potts(), pm.Linear(2), [[0, 1, 2], [3, 0, 1], [2, 2, 0]]])
+def test_frustrated_model_with_variables_forced_to_agree(pairwise, monkeypatch):
+    rng = np.random.default_rng(1)
+    weights = np.where(rng.random((2, 7, 30)) < 0.3, np.inf, rng.uniform(-2, 2, (2, 7, 30)))
+    model = pm.MRF.grid(rng.random((7, 30, 3)), pairwise, weights)
+    least = pm.solve(model, "exact").energy
+    monkeypatch.setattr(auto.exact, "cheap_tree", lambda model, budget: None)
+    found = pm.solve(model)
+    assert found.lower_bound <= found.energy == model.energy(found.labels) == pytest.approx(least)
+
+
+@pytest.mark.parametrize(("kind", "k"), [("potts", 2), ("shared", 2), ("own", 2), ("potts", 3), ("own", 3)])
+def test_annealing_in_the_lanes_reaches_the_optimum(kind, k):
+    grid = mm.grid(np.random.default_rng(0), kind, "mixed", k, (32, 8), strength=3)
+    least = pm.solve(grid, "exact").energy
+    for model in [grid, mm.as_graph(grid, np.random.default_rng(0))] if kind == "potts" else [grid]:
+        labels = model.unary.argmin(axis=-1).astype(np.int32)
+        energy = search.refine(model._core, 2 * least - 1e3, labels, serial_run())
+        assert energy == model.energy(labels) == pytest.approx(least)

@@ -164,3 +164,47 @@ def test_threads_and_instruction_sets_change_nothing(model):
             (messages.solve(model._core, True, 9, labels, np.inf, Run(isa, n_threads)), labels.tobytes())
         )
     assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("kind", ["potts", "short linear", "shared", "own"])
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((150, 171), {"connectivity": 8}),
+        ((260, 97), {"offsets": [(0, -1), (-3, 2), (1, 0), (2, 5), (0, 400)]}),
+        ((50, 1600), {"offsets": [(1, -1), (0, 2), (-2, -1)]}),
+        ((23, 50, 21), {"offsets": [(1, 0, 0), (0, 1, 0), (0, 0, 1), (1, -1, 1)]}),
+        ((70, 20, 18), {"offsets": [(1, 0, 0), (0, -1, 0), (0, 0, 1), (-1, 2, 0)]}),
+    ],
+)
+def test_large_grids_keep_every_edge_when_shared_among_threads(kind, shape, options):
+    """The bound meets the model's own energy only if each edge is wired once, to its true ends."""
+    model = mm.grid(np.random.default_rng(0), kind, "positive", 3, shape, strength=0.01, **options)
+    one, three = (pm.solve(model, "trws", workers=workers) for workers in (1, 3))
+    assert one.optimal and one.energy == model.energy(one.labels)
+    labels = np.empty(model.shape, np.int32)
+    _, bound, _ = messages.solve(model._core, True, 6, labels, np.inf, serial_run())
+    assert bound == pytest.approx(one.energy, rel=1e-7)
+    assert three.lower_bound == one.lower_bound and (three.labels == one.labels).all()
+
+
+def test_momentum_closes_a_gap_that_flow_must_travel_far_for():
+    model = pm.MRF.grid(np.random.default_rng(0).random((64, 64, 3)), weights=3)
+    labels = np.empty(model.shape, np.int32)
+    energy, bound, _ = messages.solve(model._core, True, 120, labels, np.inf, serial_run())
+    assert bound == pytest.approx(energy, rel=1e-6)
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_momentum_does_not_derail_smooth_costs(as_table):
+    rng, pairwise = np.random.default_rng(0), pm.Quadratic()
+    image = np.linspace(5, 90, 32) + rng.normal(0, 8, (24, 32))
+    unary = (image[..., None] - np.arange(96)) ** 2 * (rng.random((24, 32, 1)) < 0.7)
+    found = pm.solve(pm.MRF.grid(unary, pairwise.table(96) if as_table else pairwise, 5), "trws")
+    assert found.lower_bound == pytest.approx(found.energy, rel=1e-3)
+
+
+def test_loose_relaxations_still_decode_well():
+    model = pm.MRF.grid(np.random.default_rng(0).normal(size=(14, 14, 16, 4)), weights=0.6)
+    found, moved = pm.solve(model, "trws"), pm.solve(model, "expansion")
+    assert found.lower_bound < found.energy <= moved.energy
