@@ -40,6 +40,7 @@ static double least_gain(const pm_network *network, const request *job, double h
 /* In least gains: a gap that is left open unless sweeps are cheap, one that is worth more patience, and a
  * rise of the dual in one iteration that shows that no labelling could close the gap yet. */
 enum { FAIR_GAP = 12, NARROW_GAP = 200, STEEP_RISE = 30 };
+enum { NARROW_PATIENCE = 64, MOST_REPRIEVES = 2 };
 #define CHEAP_WORK 1e6
 
 /* One minimisation under way. */
@@ -115,53 +116,75 @@ done:
     return status;
 }
 
-/* The dual is watched as the sweeps round it, and proved only at the end or when it may close the gap.
- * Momentum is eased off whenever it falls. */
+/* What the measured duals have shown so far. */
+typedef struct {
+    double least_unary, quantum, highest, fair_gap;
+    bool dipped, finished;
+    int reprieves;
+} ascent;
+
+/* Judges a stride by its measured dual, and eases momentum off if that fell. Says whether to prove a bound.
+ */
+static int judge(progress *self, ascent *so_far, int32_t stride, bool *proves, pm_run *run)
+{
+    pm_sweep *sweep = self->sweep;
+    const pm_network *network = sweep->network;
+    double dual = pm_sum_value(self->totals.bound), rise = dual - so_far->highest;
+    double noise = (network->width == 1 ? 64 * DBL_EPSILON : FLT_EPSILON / 4) * fabs(dual);
+    double least = least_gain(network, self->job, PM_MAX(dual - network->least_pairs, 0));
+    double steep = STEEP_RISE * least * stride + noise;
+    int status = PM_OK;
+    if (network->work < PM_THREAD_WORK || rise == INFINITY || rise <= steep)
+        status = improve_labels(self, run);
+    double gap = self->outcome->energy - so_far->least_unary - dual;
+
+    /* A dip only shows that momentum has overshot, unless the stride before dipped too. */
+    bool fell = sweep->momentum > 0 && rise < -steep;
+    so_far->dipped = fell || (rise < -noise && !so_far->dipped);
+    if (so_far->dipped) sweep->age = 0;
+    if (fell) sweep->momentum = sweep->momentum > MOMENTUM / 2 ? 0.6 * sweep->momentum : 0;
+    so_far->highest = fell ? dual : PM_MAX(so_far->highest, dual);
+
+    so_far->fair_gap = network->work > CHEAP_WORK ? FAIR_GAP * least : 0;
+    if (!self->job->is_draw && gap <= NARROW_GAP * least) least /= NARROW_PATIENCE;
+    bool stalled = !so_far->dipped && rise <= least * stride;
+    bool about_to_close = gap <= PM_MAX(FAIR_GAP * so_far->quantum, least * stride) && !self->job->is_draw;
+    so_far->finished = about_to_close ? stalled && so_far->reprieves++ == MOST_REPRIEVES
+                                      : stalled || gap <= so_far->fair_gap;
+    *proves = so_far->finished || gap <= so_far->quantum + 2 * noise;
+    return status;
+}
+
+/* The dual is watched as the sweeps round it, and proved only at the end or when it may close the gap. */
 static int climb(progress *self, double least_unary, pm_run *run)
 {
     pm_sweep *sweep = self->sweep;
     const pm_network *network = sweep->network;
     const request *job = self->job;
     pm_outcome *outcome = self->outcome;
-    bool cheap = network->work <= CHEAP_WORK, dipped = false;
-    double quantum = 0, highest = -INFINITY, fair_gap = 0,
-           precision = network->width == 1 ? 64 * DBL_EPSILON : FLT_EPSILON / 4;
+    ascent so_far = {least_unary, .highest = -INFINITY, .finished = network->is_forest};
     int status = PM_OK;
-    if (job->has_quantum) PM_TRY(pm_cost_quantum(network->model, &quantum, run));
+    if (job->has_quantum) PM_TRY(pm_cost_quantum(network->model, &so_far.quantum, run));
     sweep->momentum = network->is_forest ? 0 : MOMENTUM, sweep->age = 0, sweep->greed = 0;
-    for (bool finished = network->is_forest;;) {
+    for (;;) {
         int32_t stride = PM_MIN(PM_CLIP(self->done / 6, 4, LONGEST_STRIDE), job->iterations - 1 - self->done);
-        finished |= stride <= 0;
-        if (!finished) {
+        bool proves = so_far.finished |= stride <= 0;
+        if (!proves) {
             PM_TRY(advance(self, stride, PM_PASS_MEASURE, run));
-            double dual = pm_sum_value(self->totals.bound), noise = precision * fabs(dual),
-                   rise = dual - highest;
-            double least = least_gain(network, job, PM_MAX(dual - network->least_pairs, 0));
-            if (network->work < PM_THREAD_WORK || rise == INFINITY ||
-                rise <= STEEP_RISE * least * stride + noise)
-                PM_TRY(improve_labels(self, run));
-            double gap = outcome->energy - least_unary - dual;
-            bool fell = sweep->momentum > 0 && rise < -(STEEP_RISE * least * stride + noise);
-            /* A dip only shows that momentum has overshot, unless the stride before dipped too. */
-            dipped = fell || (rise < -noise && !dipped);
-            if (dipped) sweep->age = 0;
-            if (fell) sweep->momentum = sweep->momentum > MOMENTUM / 2 ? 0.6 * sweep->momentum : 0;
-            highest = fell ? dual : PM_MAX(highest, dual), fair_gap = cheap ? 0 : FAIR_GAP * least;
-            if (!job->is_draw && gap <= NARROW_GAP * least) least /= 16;
-            bool about_to_close = gap <= PM_MAX(FAIR_GAP * quantum, least);
-            finished = (!dipped && rise <= least * stride) || (gap <= fair_gap && !about_to_close);
-            if (!finished && gap > quantum + noise) continue;
+            PM_TRY(judge(self, &so_far, stride, &proves, run));
         }
+        if (!proves) continue;
         PM_TRY(advance(self, 1, PM_PASS_CERTIFY, run));
         PM_TRY(improve_labels(self, run));
-        improve_bound(&self->totals, quantum, outcome);
+        improve_bound(&self->totals, so_far.quantum, outcome);
         if (network->is_forest && outcome->energy < INFINITY) outcome->bound = outcome->energy;
-        if (finished || outcome->bound >= outcome->energy || self->done >= job->iterations) break;
+        if (so_far.finished || outcome->bound >= outcome->energy || self->done >= job->iterations) break;
     }
-    if (job->wanted & PM_WANT_LABELS && !network->is_forest && outcome->energy - outcome->bound > fair_gap) {
+    if (job->wanted & PM_WANT_LABELS && !network->is_forest &&
+        outcome->energy - outcome->bound > so_far.fair_gap) {
         pm_totals proof = self->totals;
         status = break_ties(self, run);
-        improve_bound(&proof, quantum, outcome);
+        improve_bound(&proof, so_far.quantum, outcome);
     }
 done:
     return status;

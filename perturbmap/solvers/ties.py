@@ -37,4 +37,4 @@ def merge_ties(model: MRF) -> tuple[MRF, Indices] | None:
     kept = ends[:, 0] != ends[:, 1]
     merged = MRF.__new__(MRF)
     merged.__setstate__((Graph((count,), ends[kept]), unary, model.pairwise, weights[kept], None))
-    return merged, places
+    return merged, places.astype(np.int64)

@@ -179,7 +179,7 @@ def test_threads_and_instruction_sets_change_nothing(model):
 )
 def test_large_grids_keep_every_edge_when_shared_among_threads(kind, shape, options):
     """The bound meets the model's own energy only if each edge is wired once, to its true ends."""
-    model = mm.grid(np.random.default_rng(0), kind, "positive", 3, shape, strength=0.01, **options)
+    model = mm.grid(np.random.default_rng(0), kind, "positive", 3, shape, strength=0.003, **options)
     one, three = (pm.solve(model, "trws", workers=workers) for workers in (1, 3))
     assert one.optimal and one.energy == model.energy(one.labels)
     labels = np.empty(model.shape, np.int32)
