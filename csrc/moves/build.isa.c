@@ -36,8 +36,13 @@ PM_INLINE float value(int kind, values of, int32_t tail, int32_t head)
     return PM_MIN(distance, of.cap) * of.scale;
 }
 
-/* Splits the edges of a band that end in a range, and adds their slopes to both ends. */
-PM_INLINE void split_band(pm_move_search *self, int kind, int32_t d, int64_t first, int64_t end)
+/* The nodes that one thread builds. */
+typedef struct {
+    int64_t first, end;
+} share;
+
+/* Splits the edges of a band that end in a chunk, and adds their slopes to the ends in the share. */
+PM_INLINE void split_band(pm_move_search *self, int kind, int32_t d, int64_t first, int64_t end, share own)
 {
     const pm_move_setup *setup = self->setup;
     const pm_band *band = &setup->network.bands[d];
@@ -50,8 +55,12 @@ PM_INLINE void split_band(pm_move_search *self, int kind, int32_t d, int64_t fir
     if (count <= 0) return;
     const int32_t *heads = self->labels + first, *tails = heads - band->step;
     const float *weights = setup->weights + (band->slot + first);
-    float *restrict head_slopes = self->slopes + first, tail_slopes[CHUNK];
-    int16_t *restrict limits = self->rounded.ahead + at;
+    float spare_slopes[CHUNK], tail_slopes[CHUNK];
+    int16_t spare_limits[CHUNK];
+    bool beyond = first >= own.end;
+    if (beyond) memset(spare_slopes, 0, sizeof spare_slopes);
+    float *restrict head_slopes = beyond ? spare_slopes : self->slopes + first;
+    int16_t *restrict limits = beyond ? spare_limits : self->rounded.ahead + at;
     float both = value(kind, of, target, target), most = (float)(PM_MOST_INFLOW / 2 / setup->network.n_bands);
     for (int64_t t = 0; t < count; t++) {
         int32_t a = tails[t], b = heads[t];
@@ -64,7 +73,8 @@ PM_INLINE void split_band(pm_move_search *self, int kind, int32_t d, int64_t fir
         limits[t] = (int16_t)(int32_t)PM_MIN(half, most);
     }
     float *slopes = self->slopes + first - band->step;
-    for (int64_t t = 0; t < count; t++) slopes[t] += tail_slopes[t];
+    int64_t from = PM_MAX(own.first - (first - band->step), 0), to = PM_MIN(own.end - (first - band->step), count);
+    for (int64_t t = from; t < to; t++) slopes[t] += tail_slopes[t];
 }
 
 static void round_slopes(pm_move_search *self, int64_t first, int64_t end)
@@ -77,24 +87,26 @@ static void round_slopes(pm_move_search *self, int64_t first, int64_t end)
         rounded[i] = (int16_t)pm_move_slope(slopes[i] - margin, labels[i] == target);
 }
 
-void PM_ISA(pm_move_build)(pm_move_search *self, int64_t first, int64_t end)
+int PM_ISA(pm_move_build)(pm_move_search *self, int64_t first, int64_t end, pm_run *run)
 {
     const pm_network *network = &self->setup->network;
     const float *costs = self->costs + (int64_t)self->target * network->n, *paid = self->paid;
     /* A slope is complete once the edges that end `reach` further on are split. */
-    int64_t complete = PM_MAX(first - network->reach, 0);
-    for (int64_t stop; first < end; first = stop) {
-        stop = PM_MIN(first + CHUNK, end);
+    share own = {first, end};
+    for (int64_t complete = first, last = PM_MIN(end + network->reach, network->n), stop; first < last; first = stop) {
+        if (first % (16 * PM_BLOCK) == 0 && first && pm_poll(run) != PM_OK) return PM_STOPPED;
+        stop = PM_MIN(first + CHUNK, last);
         float *restrict slopes = self->slopes;
-        for (int64_t i = first; i < stop; i++) slopes[i] = costs[i] - paid[i];
+        for (int64_t i = first; i < PM_MIN(stop, end); i++) slopes[i] = costs[i] - paid[i];
         for (int32_t d = 0; d < network->n_bands; d++) switch (self->setup->model->kind) {
-            case PM_POTTS: split_band(self, PM_POTTS, d, first, stop); break;
-            case PM_LINEAR: split_band(self, PM_LINEAR, d, first, stop); break;
-            case PM_QUADRATIC: split_band(self, PM_QUADRATIC, d, first, stop); break;
-            default: split_band(self, PM_TABLE, d, first, stop);
+            case PM_POTTS: split_band(self, PM_POTTS, d, first, stop, own); break;
+            case PM_LINEAR: split_band(self, PM_LINEAR, d, first, stop, own); break;
+            case PM_QUADRATIC: split_band(self, PM_QUADRATIC, d, first, stop, own); break;
+            default: split_band(self, PM_TABLE, d, first, stop, own);
             }
-        int64_t ready = stop == network->n ? stop : PM_MAX(stop - network->reach, 0);
+        int64_t ready = stop == last ? end : PM_MAX(stop - network->reach, complete);
         round_slopes(self, complete, ready);
         complete = ready;
     }
+    return PM_OK;
 }

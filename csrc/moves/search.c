@@ -119,15 +119,25 @@ static int64_t budget_after(const pm_move_search *self, int sweeps)
     return (self->setup->wide ? 2 : 16) * (sweeps + 8) * network->n_flows / PM_SWEEPS_PER_STEP + 4096;
 }
 
+typedef struct {
+    pm_move_search *search;
+    int64_t size;
+} shares;
+
+static int build_share(void *argument, int64_t index, pm_run *run)
+{
+    const shares *all = argument;
+    int64_t first = index * all->size, end = PM_MIN(first + all->size, all->search->setup->network.n);
+    return PM_KERNEL(run, pm_move_build)(all->search, first, end, run);
+}
+
 static int build_alone(pm_move_search *self, pm_run *run)
 {
     pm_move_lanes one = {{self->target}, 1, 1, .slope = self->cut.slope, .limit = self->rounded.ahead};
     if (!self->setup->wide) return pm_move_round(self, &one, run);
-    for (int64_t first = 0, n = self->setup->network.n; first < n; first += 16 * PM_BLOCK) {
-        if (pm_poll(run) != PM_OK) return PM_STOPPED;
-        PM_KERNEL(run, pm_move_build)(self, first, PM_MIN(first + 16 * PM_BLOCK, n));
-    }
-    return PM_OK;
+    int64_t n = self->setup->network.n, n_threads = pm_team_size(run, n / (4 * PM_BLOCK));
+    shares all = {self, pm_round_up(pm_ceil_div(n, n_threads), PM_BLOCK)};
+    return n_threads == 1 ? build_share(&all, 0, run) : pm_parallel(run, pm_ceil_div(n, all.size), build_share, &all);
 }
 
 /* Diffuses the target's flow over the whole network and moves the groups that it leaves negative. A rough
