@@ -73,7 +73,8 @@ PM_INLINE void split_band(pm_move_search *self, int kind, int32_t d, int64_t fir
         limits[t] = (int16_t)(int32_t)PM_MIN(half, most);
     }
     float *slopes = self->slopes + first - band->step;
-    int64_t from = PM_MAX(own.first - (first - band->step), 0), to = PM_MIN(own.end - (first - band->step), count);
+    int64_t from = PM_MAX(own.first - (first - band->step), 0),
+            to = PM_MIN(own.end - (first - band->step), count);
     for (int64_t t = from; t < to; t++) slopes[t] += tail_slopes[t];
 }
 
@@ -93,7 +94,8 @@ int PM_ISA(pm_move_build)(pm_move_search *self, int64_t first, int64_t end, pm_r
     const float *costs = self->costs + (int64_t)self->target * network->n, *paid = self->paid;
     /* A slope is complete once the edges that end `reach` further on are split. */
     share own = {first, end};
-    for (int64_t complete = first, last = PM_MIN(end + network->reach, network->n), stop; first < last; first = stop) {
+    for (int64_t complete = first, last = PM_MIN(end + network->reach, network->n), stop; first < last;
+         first = stop) {
         if (first % (16 * PM_BLOCK) == 0 && first && pm_poll(run) != PM_OK) return PM_STOPPED;
         stop = PM_MIN(first + CHUNK, last);
         float *restrict slopes = self->slopes;

@@ -1,5 +1,14 @@
 /* When moves are cuts, and what an expansion's local optimum proves. */
+#include "base/range.h"
 #include "moves/moves.h"
+
+/* Whether all edges have one table, times a finite weight that is not negative. */
+static bool is_uniform(const pm_model *model, pm_run *run)
+{
+    if (model->table_start) return false;
+    pm_extremes weights = PM_KERNEL(run, pm_extremes_of)(model->weights, model->n_slots);
+    return weights.least == 0 && weights.greatest > 0 && weights.greatest < INFINITY;
+}
 
 /* Costs such as 0.1 |a - b| miss the triangle inequality by a rounding. */
 PM_INLINE bool exceeds(double a, double b, double c, double d)
@@ -67,6 +76,7 @@ int pm_moves_check(const pm_model *model, int move, pm_breach *breach, pm_run *r
     int verdicts[3] = {UNKNOWN, UNKNOWN, UNKNOWN};
     const double weights[3] = {1, -1, INFINITY};
     int32_t shown = model->kind == PM_TABLE ? model->n_labels : PM_MIN(model->n_labels, 3);
+    bool uniform = is_uniform(model, run);
     for (int64_t s = 0, n_spans = pm_span_count(model); s < n_spans; s++) {
         pm_span span = pm_span_at(model, s);
         for (int64_t t = 0; t < span.count; t++) {
@@ -77,6 +87,7 @@ int pm_moves_check(const pm_model *model, int move, pm_breach *breach, pm_run *r
             if (!model->table_start && verdicts[sort] == UNKNOWN) {
                 verdicts[sort] = check_edge(
                     &(edge){model, slot, j, weights[sort], {shown, shown}, {NULL, NULL}}, move, breach, run);
+                if (verdicts[sort] == PM_OK && uniform) return PM_OK;
                 if (verdicts[sort] == PM_OK) continue;
             }
             edge own = {model,
@@ -115,7 +126,7 @@ static profile profile_of(const pm_model *model, int64_t slot, int64_t i, int64_
 }
 
 /* Above the least that each term can cost, the energy is within 2 max V / min V of the optimum. */
-double pm_expansion_bound(const pm_model *model, double energy)
+double pm_expansion_bound(const pm_model *model, double energy, pm_run *run)
 {
     pm_sum floor = {0, 0};
     for (int64_t i = 0; i < model->n; i++) {
@@ -126,8 +137,9 @@ double pm_expansion_bound(const pm_model *model, double energy)
     }
     profile shared[2] = {{0, 1}, {0, 1}};
     for (int k = 0; k < 2 && !model->table_start; k++) shared[k] = profile_of(model, 0, 0, 0, 1 - 2 * k);
-    double ratio = 1;
-    for (int64_t s = 0, n_spans = pm_span_count(model); s < n_spans; s++) {
+    bool plain = shared[0].least == 0 && is_uniform(model, run);
+    double ratio = plain ? shared[0].ratio : 1;
+    for (int64_t s = 0, n_spans = plain ? 0 : pm_span_count(model); s < n_spans; s++) {
         pm_span span = pm_span_at(model, s);
         for (int64_t t = 0; t < span.count; t++) {
             double weight = model->weights[span.slot + t];

@@ -17,7 +17,7 @@ typedef struct {
 int pm_moves_check(const pm_model *model, int move, pm_breach *breach, pm_run *run);
 
 /* The lower bound implied by the energy of a labelling that no expansion improves. */
-double pm_expansion_bound(const pm_model *model, double energy);
+double pm_expansion_bound(const pm_model *model, double energy, pm_run *run);
 
 /* Descends from `labels` if `started`, and gives the energy: +inf if hard constraints stay broken.
  * Any model is safe and the energy never rises; on one that passes the check, no move improves the result. */

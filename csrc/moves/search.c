@@ -137,7 +137,8 @@ static int build_alone(pm_move_search *self, pm_run *run)
     if (!self->setup->wide) return pm_move_round(self, &one, run);
     int64_t n = self->setup->network.n, n_threads = pm_team_size(run, n / (4 * PM_BLOCK));
     shares all = {self, pm_round_up(pm_ceil_div(n, n_threads), PM_BLOCK)};
-    return n_threads == 1 ? build_share(&all, 0, run) : pm_parallel(run, pm_ceil_div(n, all.size), build_share, &all);
+    return n_threads == 1 ? build_share(&all, 0, run)
+                          : pm_parallel(run, pm_ceil_div(n, all.size), build_share, &all);
 }
 
 /* Diffuses the target's flow over the whole network and moves the groups that it leaves negative. A rough
@@ -292,9 +293,11 @@ static int begin(pm_move_search *self, bool started)
     for (int64_t i = 0; i < model->n; i++) {
         const double *costs = self->unary + i * model->n_labels;
         int32_t label = started ? self->labels[i] : 0;
-        if (!started || costs[label] == INFINITY)
-            for (int32_t k = 0; k < model->n_labels; k++) label = costs[k] < costs[label] ? k : label;
-        if (costs[label] == INFINITY) return PM_INFEASIBLE;
+        double least = costs[label];
+        if (!started || least == INFINITY)
+            for (int32_t k = 0; k < model->n_labels; k++)
+                label = costs[k] < least ? k : label, least = PM_MIN(costs[k], least);
+        if (least == INFINITY) return PM_INFEASIBLE;
         pm_move_assign(self, i, label);
     }
     return PM_OK;

@@ -135,7 +135,8 @@ PM_INLINE void pm_move_assign(pm_move_search *search, int64_t i, int32_t label)
 /* Fills `costs` for a range of nodes. */
 PM_DECLARE_KERNEL(void, pm_move_costs, (pm_move_search * search, int64_t first, int64_t end));
 
-/* Sets the cut's slopes and limits for the target, in a range of whole blocks. They are rounded down: an excess that is not negative in 16 bits is not negative in truth, unless the node is oversize. */
+/* Sets the cut's slopes and limits for the target, in a range of whole blocks. They are rounded down: an
+ * excess that is not negative in 16 bits is not negative in truth, unless the node is oversize. */
 PM_DECLARE_KERNEL(int, pm_move_build, (pm_move_search * search, int64_t first, int64_t end, pm_run *run));
 
 /* pm_move_build for any model, one edge at a time and with no exception: sets the lanes' slopes and limits.

@@ -57,26 +57,35 @@ static double choose_unit(const pm_move_setup *self, sample *pairs, double noise
     return ldexp(1, ilogb(PM_CLIP(range, 1e-200, 1e200)) - 13);
 }
 
-/* Sums, at each node, how much its edges' costs can vary. */
-static void survey_edges(pm_move_setup *self, extent shared, double *swings, sample *pairs)
+PM_INLINE double swing_of(double weight, extent values)
 {
-    const pm_model *model = self->model;
+    return weight == 0 ? 0 : weight == INFINITY ? INFINITY : weight * width(values);
+}
+
+/* Sums, at each node, how much its edges' costs can vary. */
+static void survey_edges(const pm_model *model, extent shared, double *swings, sample *pairs)
+{
     for (int64_t s = 0, n_spans = pm_span_count(model); s < n_spans; s++) {
         pm_span span = pm_span_at(model, s);
-        for (int64_t t = 0; t < span.count; t++) {
-            int64_t slot = span.slot + t, i = span.first + t, j = span.second + t;
-            double weight = fabs(model->weights[slot]);
-            if (weight == 0) continue;
-            extent values = model->table_start
-                                ? extent_of(model->tables + model->table_start[slot],
-                                            (int64_t)pm_label_count(model, i) * pm_label_count(model, j))
-                                : shared;
-            double swing = weight == INFINITY ? INFINITY : weight * width(values);
-            self->hard |= swing == INFINITY;
+        const double *weights = model->weights + span.slot;
+        if (!model->table_start) {
+            for (int64_t t = 0; t < span.count; t++)
+                swings[span.first + t] += swing_of(fabs(weights[t]), shared);
+            for (int64_t t = 0; t < span.count; t++)
+                swings[span.second + t] += swing_of(fabs(weights[t]), shared);
+            continue;
+        }
+        for (int64_t t = 0, i = span.first, j = span.second; t < span.count; t++, i++, j++) {
+            if (weights[t] == 0) continue;
+            extent values = extent_of(model->tables + model->table_start[span.slot + t],
+                                      (int64_t)pm_label_count(model, i) * pm_label_count(model, j));
+            double swing = swing_of(fabs(weights[t]), values);
             swings[i] += swing, swings[j] += swing;
-            offer(pairs, PM_MIN(swing, 64 * weight * values.step));
+            offer(pairs, PM_MIN(swing, 64 * fabs(weights[t]) * values.step));
         }
     }
+    for (int64_t e = 0; !model->table_start && e < model->n_slots; e += 1 + 2 * (model->n_slots >> 13))
+        offer(pairs, fabs(model->weights[e]) * PM_MIN(width(shared), 64 * shared.step));
 }
 
 static void prepare_vectors(pm_move_setup *self, extent values, pm_arena *arena)
@@ -97,7 +106,7 @@ static void prepare_vectors(pm_move_setup *self, extent values, pm_arena *arena)
     self->table += middle;
     for (int64_t e = 0; e < model->n_slots; e++)
         self->weights[e] = (float)PM_CLIP(model->weights[e] * scale, -PM_OVERSIZE, PM_OVERSIZE);
-    for (int32_t i = 0; i < model->n; i++)
+    for (int32_t i = 0; self->lopsided && i < model->n; i++)
         if (self->swing[i] >= PM_OVERSIZE) pm_set_add(self->oversize, i);
 }
 
@@ -146,10 +155,15 @@ int pm_move_setup_build(pm_move_setup *self, const pm_model *given, int move, do
         shared = extent_of(model->tables, n_labels * n_labels);
     }
     sample pairs = {.count = 0};
-    survey_edges(self, shared, swings, &pairs);
+    survey_edges(model, shared, swings, &pairs);
     self->unit = choose_unit(self, &pairs, noise);
-    for (int32_t i = 0; i < model->n; i++) self->swing[i] = pm_paid((float)(swings[i] / self->unit + 1));
-    for (int32_t i = 0; i < model->n; i++) self->lopsided |= self->swing[i] >= PM_OVERSIZE;
+    double widest = 0, scale = 1 / self->unit;
+    for (int32_t i = 0; i < model->n; i++) {
+        self->swing[i] = pm_paid((float)(swings[i] * scale + 1));
+        widest = PM_MAX(widest, swings[i]);
+    }
+    self->hard = widest == INFINITY;
+    self->lopsided = pm_paid((float)(widest * scale + 1)) >= PM_OVERSIZE;
     self->wide = self->network.n_flows && width(shared) > 0 && width(shared) < INFINITY &&
                  n_labels < 1 << 15 && width(shared) / self->unit < INFINITY;
     self->n_stored = n_labels * self->network.n_flows;

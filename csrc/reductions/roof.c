@@ -62,7 +62,7 @@ PM_INLINE int add_edge(roof *self, int64_t slot, int64_t flow, int64_t tail, int
         weight + unary[2 * tail] + unary[2 * tail + 1] + unary[2 * head] + unary[2 * head + 1] == INFINITY)
         return split_edge(self, slot, flow, tail, head, flipped);
     double same = weight * self->same, different = weight * self->different;
-    pm_sum_add(&self->constant, PM_MIN(same, different));
+    if (PM_MIN(same, different) != 0) pm_sum_add(&self->constant, PM_MIN(same, different));
     self->graph.sign[flow] = same > different ? -INT16_MAX : INT16_MAX;
     self->forward[slot] = self->backward[slot] = fabs(different - same);
     return PM_OK;
@@ -75,8 +75,10 @@ static void list_arcs(pm_signed_graph *graph)
             pm_arc_view arc = pm_arc_at(&graph->network, &graph->capacities, i, rank);
             if (arc.neighbour < 0 || arc.ahead + arc.back == 0) continue;
             bool crossed = graph->sign[arc.flow] < 0;
-            graph->arcs[count++] =
-                (pm_signed_arc){arc.neighbour, crossed, (uint32_t)(2 * arc.flow + !(arc.outgoing | crossed))};
+            pm_signed_arc made = {arc.neighbour, crossed,
+                                  (uint32_t)(2 * arc.flow + !(arc.outgoing | crossed))};
+            /* Assigning bit fields would read the fresh page first, and so fault it in twice. */
+            memcpy(graph->arcs + count++, &made, sizeof made);
         }
 }
 

@@ -11,7 +11,7 @@ cdef extern from "moves/moves.h" nogil:
         int32_t a, b, c
 
     int pm_moves_check(const pm_model *model, int move, pm_breach *breach, pm_run *run)
-    double pm_expansion_bound(const pm_model *model, double energy)
+    double pm_expansion_bound(const pm_model *model, double energy, pm_run *run)
     int pm_moves_solve(const pm_model *model, int move, cbool started, int32_t *labels, double *energy, pm_run *run)
     int pm_moves_plan(const pm_model *model, int move, const int32_t *start, pm_plan **plan, pm_run *run)
 
@@ -26,9 +26,9 @@ def find_breach(Model model not None, bint swap, Run run not None):
     run.check(status)
 
 
-def expansion_bound(Model model not None, double energy):
+def expansion_bound(Model model not None, double energy, Run run not None):
     with nogil:
-        energy = pm_expansion_bound(&model.c, energy)
+        energy = pm_expansion_bound(&model.c, energy, &run.c)
     return energy
 
 

@@ -15,7 +15,7 @@ from perturbmap.solvers.base import Prepared, Solution, conclude
 
 def solve(model: MRF, init: Labels | None, run: Run) -> Solution:
     labels, energy = moves.descend(model, init, "expansion", run)
-    return conclude(model, labels, energy, expansion_bound(model._core, energy), "expansion")
+    return conclude(model, labels, energy, expansion_bound(model._core, energy, run), "expansion")
 
 
 def prepare(model: MRF, wanted: int, run: Run) -> Prepared:
