@@ -41,6 +41,54 @@ PM_INLINE void split_edges(pm_move_search *self, int64_t chunk, bool any_pair, f
     }
 }
 
+/* Sets `values`, and the targets of all lanes: the spare ones repeat the first. */
+static void tabulate(const pm_move_setup *setup, const pm_move_lanes *lanes, int32_t targets[LANES])
+{
+    int64_t n_labels = setup->model->n_labels;
+    for (int l = 0; l < LANES; l++) {
+        int64_t target = targets[l] = lanes->targets[l < lanes->count ? l : 0];
+        for (int64_t k = 0; k < n_labels; k++) {
+            lanes->values[k * LANES + l] = pm_move_value(setup, target, k);
+            lanes->values[(n_labels + k) * LANES + l] = pm_move_value(setup, k, target);
+        }
+        lanes->values[2 * n_labels * LANES + l] = pm_move_value(setup, target, target);
+    }
+}
+
+int PM_ISA(pm_move_singly)(pm_move_search *self, pm_run *run)
+{
+    const pm_move_setup *setup = self->setup;
+    const pm_network *network = &setup->network;
+    const pm_move_lanes *lanes = &self->lanes;
+    int64_t n_labels = setup->model->n_labels;
+    int32_t targets[LANES], *labels = self->labels;
+    double scale = 1 / setup->unit;
+    tabulate(setup, lanes, targets);
+    for (int32_t i = 0; i < network->n; i++) {
+        if (i % PM_BLOCK == PM_BLOCK - 1 && pm_poll(run) != PM_OK) return PM_STOPPED;
+        const double *costs = self->unary + i * n_labels;
+        int32_t own = labels[i], best = own;
+        float sums[LANES] = {0}, now = 0;
+        if (setup->swing[i] >= PM_OVERSIZE) continue;
+        for (int64_t k = network->arc_start[i]; k < network->arc_start[i + 1]; k++) {
+            pm_arc arc = network->arcs[k];
+            int64_t other = labels[arc.neighbour];
+            const float *values = lanes->values + (other + !arc.outgoing * n_labels) * LANES;
+            float weight = setup->weights[arc.edge];
+            now += weight * pm_move_value(setup, arc.outgoing ? own : other, arc.outgoing ? other : own);
+            PM_LANE_LOOP
+            for (int l = 0; l < LANES; l++) sums[l] += weight * values[l];
+        }
+        double least = now - pm_move_margin(pm_degree(network, i));
+        for (int l = 0; l < lanes->count; l++) {
+            double cost = (costs[targets[l]] - costs[own]) * scale + sums[l];
+            best = cost < least ? targets[l] : best, least = PM_MIN(cost, least);
+        }
+        labels[i] = best;
+    }
+    return PM_OK;
+}
+
 /* As pm_move_build. */
 static int build(pm_move_search *self, pm_run *run)
 {
@@ -48,14 +96,7 @@ static int build(pm_move_search *self, pm_run *run)
     const pm_move_lanes *lanes = &self->lanes;
     int64_t n = setup->network.n, n_labels = setup->model->n_labels, count = lanes->count;
     int32_t targets[LANES];
-    for (int l = 0; l < LANES; l++) {
-        int64_t target = targets[l] = lanes->targets[l < count ? l : 0];
-        for (int64_t k = 0; k < n_labels; k++) {
-            lanes->values[k * LANES + l] = pm_move_value(setup, target, k);
-            lanes->values[(n_labels + k) * LANES + l] = pm_move_value(setup, k, target);
-        }
-        lanes->values[2 * n_labels * LANES + l] = pm_move_value(setup, target, target);
-    }
+    tabulate(setup, lanes, targets);
     float *slopes = (float *)lanes->pressure;
     double scale = 1 / setup->unit;
     for (int64_t first = 0; first < n; first += CHUNK) {

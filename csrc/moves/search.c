@@ -80,6 +80,15 @@ static void aim(pm_move_search *self, int32_t target)
         self->flow = self->cut.flow = self->flows + target * n_flows;
 }
 
+static void aim_lanes(pm_move_search *self, int32_t batch)
+{
+    const pm_move_setup *setup = self->setup;
+    pm_move_lanes *lanes = &self->lanes;
+    lanes->count = (int32_t)pm_ceil_div(setup->model->n_labels - batch, setup->n_batches);
+    for (int32_t l = 0; l < lanes->count; l++) lanes->targets[l] = batch + l * setup->n_batches;
+    lanes->flow = self->flows + batch * setup->network.n_flows * PM_TARGET_LANES;
+}
+
 static void forget_proof(pm_move_search *self)
 {
     int64_t n_words = self->setup->n_words;
@@ -202,12 +211,9 @@ static int visit_lanes(pm_move_search *self, int32_t batch, pm_run *run)
     pm_move_lanes *lanes = &self->lanes;
     int64_t since = self->n_changes;
     int status;
-    lanes->count = (int32_t)pm_ceil_div(setup->model->n_labels - batch, setup->n_batches);
-    for (int32_t l = 0; l < PM_TARGET_LANES; l++) {
-        lanes->targets[l] = batch + l * setup->n_batches;
+    aim_lanes(self, batch);
+    for (int32_t l = 0; l < PM_TARGET_LANES; l++)
         lanes->resting[l] = l < lanes->count && is_stale(self, lanes->targets[l]) ? 0 : INT16_MAX;
-    }
-    lanes->flow = self->flows + batch * setup->network.n_flows * PM_TARGET_LANES;
     PM_TRY(
         PM_KERNEL(run, pm_move_diffuse_lanes)(self, self->opening ? OPENING_PATIENCE : LIST_PATIENCE, run));
     int32_t n_negative = list_negative_lanes(lanes, setup->network.n);
@@ -315,6 +321,11 @@ static int descend(pm_move_search *self, const double *unary, bool started, int3
         PM_TRY(cycle(self, false, run));
         if (PM_KERNEL(run, pm_energy)(model, unary, labels) == INFINITY) goto done;
         self->repairing = false;
+    }
+    /* This often saves a whole round of lanes. */
+    for (int32_t batch = 0; self->setup->wide && batch < self->setup->n_batches; batch++) {
+        aim_lanes(self, batch);
+        PM_TRY(PM_KERNEL(run, pm_move_singly)(self, run));
     }
     PM_TRY(cycle(self, !started, run));
 done:

@@ -143,6 +143,10 @@ PM_DECLARE_KERNEL(int, pm_move_build, (pm_move_search * search, int64_t first, i
  */
 int pm_move_round(const pm_move_search *search, const pm_move_lanes *lanes, pm_run *run);
 
+/* On a wide edge list: gives each node in turn the lanes' best target, if that surely pays. The moves are
+ * not recorded, so no target may have a proof. */
+PM_DECLARE_KERNEL(int, pm_move_singly, (pm_move_search * search, pm_run *run));
+
 /* Diffuses the stored flows of the targets in `lanes` on an edge list, and leaves their excess there.
  * It stops when a violation left would cost less than `patience` sweeps of an edge. */
 PM_DECLARE_KERNEL(int, pm_move_diffuse_lanes, (pm_move_search * search, int64_t patience, pm_run *run));
