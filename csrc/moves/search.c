@@ -9,15 +9,15 @@ enum { OPENING_PATIENCE = 200, LIST_PATIENCE = 500 };
 
 static void init_lanes(pm_move_lanes *lanes, const pm_move_setup *setup, pm_arena *arena)
 {
-    int64_t node_items = (int64_t)setup->network.n * PM_TARGET_LANES;
-    lanes->stride = setup->network.edges ? PM_TARGET_LANES : 1;
+    int64_t node_items = (int64_t)setup->network.n * setup->n_lanes;
+    lanes->stride = setup->n_lanes;
     if (!setup->network.edges) return;
     lanes->slope = PM_NEW(arena, int16_t, node_items);
-    lanes->limit = PM_NEW(arena, int16_t, (setup->network.n_flows * PM_TARGET_LANES));
+    lanes->limit = PM_NEW(arena, int16_t, (setup->network.n_flows * setup->n_lanes));
     /* While the slopes are built, these two hold them as floats. */
     lanes->pressure = PM_NEW(arena, int16_t, 2 * node_items);
     lanes->excess = lanes->pressure ? lanes->pressure + node_items : NULL;
-    lanes->values = PM_NEW(arena, float, (2 * (int64_t)setup->model->n_labels + 1) * PM_TARGET_LANES);
+    lanes->values = PM_NEW(arena, float, (2 * (int64_t)setup->model->n_labels + 1) * setup->n_lanes);
     lanes->negative = PM_NEW(arena, int32_t, setup->network.n);
 }
 
@@ -75,7 +75,7 @@ static void aim(pm_move_search *self, int32_t target)
     int64_t n_flows = self->setup->network.n_flows, n_batches = self->setup->n_batches;
     self->target = target;
     if (n_batches)
-        self->flow = self->flows + target % n_batches * n_flows * PM_TARGET_LANES + target / n_batches;
+        self->flow = self->flows + target % n_batches * n_flows * self->lanes.stride + target / n_batches;
     else
         self->flow = self->cut.flow = self->flows + target * n_flows;
 }
@@ -86,7 +86,7 @@ static void aim_lanes(pm_move_search *self, int32_t batch)
     pm_move_lanes *lanes = &self->lanes;
     lanes->count = (int32_t)pm_ceil_div(setup->model->n_labels - batch, setup->n_batches);
     for (int32_t l = 0; l < lanes->count; l++) lanes->targets[l] = batch + l * setup->n_batches;
-    lanes->flow = self->flows + batch * setup->network.n_flows * PM_TARGET_LANES;
+    lanes->flow = self->flows + batch * setup->network.n_flows * lanes->stride;
 }
 
 static void forget_proof(pm_move_search *self)
@@ -196,9 +196,11 @@ static int32_t list_negative_lanes(const pm_move_lanes *lanes, int32_t n)
 {
     int32_t count = 0;
     for (int32_t i = 0; i < n; i++) {
-        uint64_t words[PM_TARGET_LANES / 4], any = 0;
-        memcpy(words, lanes->excess + (int64_t)i * PM_TARGET_LANES, sizeof words);
-        for (int w = 0; w < PM_TARGET_LANES / 4; w++) any |= words[w];
+        uint64_t any = 0, four;
+        for (int l = 0; l < lanes->stride; l += 4) {
+            memcpy(&four, lanes->excess + (int64_t)i * lanes->stride + l, sizeof four);
+            any |= four;
+        }
         lanes->negative[count] = i, count += (any & 0x8000800080008000u) != 0;
     }
     return count;
@@ -214,8 +216,8 @@ static int visit_lanes(pm_move_search *self, int32_t batch, pm_run *run)
     aim_lanes(self, batch);
     for (int32_t l = 0; l < PM_TARGET_LANES; l++)
         lanes->resting[l] = l < lanes->count && is_stale(self, lanes->targets[l]) ? 0 : INT16_MAX;
-    PM_TRY(
-        PM_KERNEL(run, pm_move_diffuse_lanes)(self, self->opening ? OPENING_PATIENCE : LIST_PATIENCE, run));
+    PM_TRY(PM_LANE_KERNEL(run, setup, pm_move_diffuse_lanes)(
+        self, self->opening ? OPENING_PATIENCE : LIST_PATIENCE, run));
     int32_t n_negative = list_negative_lanes(lanes, setup->network.n);
     /* All guesses are tried before any proof, which would be wasted if they move many nodes. */
     for (int32_t turn = 0; turn < 2 * PM_TARGET_LANES; turn++) {
@@ -227,7 +229,7 @@ static int visit_lanes(pm_move_search *self, int32_t batch, pm_run *run)
         self->n_found = 0;
         for (int32_t k = 0; k < n_negative; k++) {
             int32_t i = self->found[self->n_found] = lanes->negative[k];
-            self->n_found += lanes->excess[(int64_t)i * PM_TARGET_LANES + l] < 0;
+            self->n_found += lanes->excess[(int64_t)i * lanes->stride + l] < 0;
         }
         if (proving) {
             suspect_found(self);
@@ -325,7 +327,7 @@ static int descend(pm_move_search *self, const double *unary, bool started, int3
     /* This often saves a whole round of lanes. */
     for (int32_t batch = 0; self->setup->wide && batch < self->setup->n_batches; batch++) {
         aim_lanes(self, batch);
-        PM_TRY(PM_KERNEL(run, pm_move_singly)(self, run));
+        PM_TRY(PM_LANE_KERNEL(run, self->setup, pm_move_singly)(self, run));
     }
     PM_TRY(cycle(self, !started, run));
 done:

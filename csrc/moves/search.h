@@ -20,7 +20,8 @@ enum { PM_OVERSIZE = 1 << 18 };
 /* A node's limits add up to no more than this, so no inflow can lift a slope that was clipped from below. */
 enum { PM_MOST_INFLOW = 32766 };
 
-/* On a graph, this many targets are diffused at once, one in each lane of a vector, and in chunks of nodes.
+/* On a graph, this many targets or half as many are diffused at once, one in each lane of a vector, and in
+ * chunks of nodes.
  */
 enum { PM_TARGET_LANES = 16, PM_LANE_CHUNK = 64 };
 
@@ -40,10 +41,10 @@ typedef struct {
     int64_t n_stored;          /* the flows of all targets */
 
     /* On a graph. Label k is in lane k / n_batches of batch k % n_batches. */
-    int32_t n_batches;
-    int64_t *chunk_edges; /* the first edge whose later end is in each chunk, or past the last */
-    int64_t chunk_reach;  /* the most chunks that an edge spans */
-    float *most;          /* by edge: its greatest limit */
+    int32_t n_lanes, n_batches; /* 1 and 0 on a grid */
+    int64_t *chunk_edges;       /* the first edge whose later end is in each chunk, or past the last */
+    int64_t chunk_reach;        /* the most chunks that an edge spans */
+    float *most;                /* by edge: its greatest limit */
 
     /* For building cuts in vectors, which needs one finite table. */
     bool wide;
@@ -145,11 +146,16 @@ int pm_move_round(const pm_move_search *search, const pm_move_lanes *lanes, pm_r
 
 /* On a wide edge list: gives each node in turn the lanes' best target, if that surely pays. The moves are
  * not recorded, so no target may have a proof. */
-PM_DECLARE_KERNEL(int, pm_move_singly, (pm_move_search * search, pm_run *run));
+PM_DECLARE_KERNEL(int, pm_move_singly_8, (pm_move_search * search, pm_run *run));
+PM_DECLARE_KERNEL(int, pm_move_singly_16, (pm_move_search * search, pm_run *run));
 
 /* Diffuses the stored flows of the targets in `lanes` on an edge list, and leaves their excess there.
  * It stops when a violation left would cost less than `patience` sweeps of an edge. */
-PM_DECLARE_KERNEL(int, pm_move_diffuse_lanes, (pm_move_search * search, int64_t patience, pm_run *run));
+PM_DECLARE_KERNEL(int, pm_move_diffuse_lanes_8, (pm_move_search * search, int64_t patience, pm_run *run));
+PM_DECLARE_KERNEL(int, pm_move_diffuse_lanes_16, (pm_move_search * search, int64_t patience, pm_run *run));
+
+#define PM_LANE_KERNEL(run, setup, name)                                                                     \
+    ((setup)->n_lanes == 8 ? PM_KERNEL(run, name##_8) : PM_KERNEL(run, name##_16))
 
 /* Moves each connected group of the nodes in `found` whose side is -1, if that lowers the energy.
  * Clears their sides. */

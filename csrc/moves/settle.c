@@ -134,7 +134,7 @@ static void store_flows(pm_move_search *self)
             continue;
         for (int64_t a = network->arc_start[i]; a < network->arc_start[i + 1]; a++) {
             int64_t e = network->arcs[a].edge;
-            self->flow[e * PM_TARGET_LANES] = self->cut.flow[e];
+            self->flow[e * self->lanes.stride] = self->cut.flow[e];
         }
     }
 }

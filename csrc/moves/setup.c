@@ -114,8 +114,9 @@ static void prepare_lanes(pm_move_setup *self, pm_arena *arena)
 {
     const pm_network *network = &self->network;
     int64_t n_chunks = pm_ceil_div(network->n, PM_LANE_CHUNK), chunk = 0;
-    self->n_batches = (int32_t)pm_ceil_div(self->model->n_labels, PM_TARGET_LANES);
-    self->n_stored = self->n_batches * network->n_flows * PM_TARGET_LANES;
+    self->n_lanes = self->model->n_labels <= PM_TARGET_LANES / 2 ? PM_TARGET_LANES / 2 : PM_TARGET_LANES;
+    self->n_batches = (int32_t)pm_ceil_div(self->model->n_labels, self->n_lanes);
+    self->n_stored = self->n_batches * network->n_flows * self->n_lanes;
     self->chunk_edges = PM_NEW(arena, int64_t, n_chunks + 1);
     self->most = PM_NEW(arena, float, network->n_flows);
     if (arena->failed) return;
@@ -131,7 +132,7 @@ static void prepare_lanes(pm_move_setup *self, pm_arena *arena)
 int pm_move_setup_build(pm_move_setup *self, const pm_model *given, int move, double noise, pm_arena *arena)
 {
     const pm_model *model = &self->layout.model;
-    *self = (pm_move_setup){.model = model, .move = move, .n_words = pm_ceil_div(given->n, 64)};
+    *self = (pm_move_setup){.model = model, .move = move, .n_lanes = 1, .n_words = pm_ceil_div(given->n, 64)};
     pm_arena scratch = {0};
     int64_t n_labels = given->n_labels;
     int status;

@@ -1,13 +1,20 @@
-/* Visits on an edge list, with one target in each lane. */
-#if defined(__AVX512BW__)
+/* Visits on an edge list, with one target in each lane. Included once for each number of LANES. */
+#if defined(__AVX2__) && !defined(PM_PLAIN_VECTORS)
+/* Asks cut/vector.h for vectors that are no wider than the lanes. */
 #include <immintrin.h>
-#undef __AVX512BW__ /* its vectors are wider than the lanes */
+#undef __AVX512BW__
+#if LANES == 8
+#undef __AVX2__
+#include "cut/vector.h"
+#define v_scale _mm_mulhrs_epi16
+#endif
 #endif
 #include "cut/rules.h"
 #include "moves/search.h"
 #include "moves/wavefront.h"
 
-enum { LANES = PM_TARGET_LANES, CHUNK = PM_LANE_CHUNK, FIRST_SWEEPS = 12 };
+enum { CHUNK = PM_LANE_CHUNK, FIRST_SWEEPS = 12 };
+_Static_assert(WIDTH <= LANES, "a vector must fit the lanes");
 
 /* Splits the edges that end in a chunk, and adds their slopes to both ends. */
 PM_INLINE void split_edges(pm_move_search *self, int64_t chunk, bool any_pair, float *restrict slopes)
@@ -55,7 +62,7 @@ static void tabulate(const pm_move_setup *setup, const pm_move_lanes *lanes, int
     }
 }
 
-int PM_ISA(pm_move_singly)(pm_move_search *self, pm_run *run)
+int PM_ISA(PM_JOIN(pm_move_singly, LANES))(pm_move_search *self, pm_run *run)
 {
     const pm_move_setup *setup = self->setup;
     const pm_network *network = &setup->network;
@@ -174,7 +181,7 @@ static int64_t count_violations(const pm_network *network, const pm_move_lanes *
     return total;
 }
 
-int PM_ISA(pm_move_diffuse_lanes)(pm_move_search *self, int64_t patience, pm_run *run)
+int PM_ISA(PM_JOIN(pm_move_diffuse_lanes, LANES))(pm_move_search *self, int64_t patience, pm_run *run)
 {
     const pm_move_setup *setup = self->setup;
     const pm_network *network = &setup->network;
