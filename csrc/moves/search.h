@@ -20,9 +20,7 @@ enum { PM_OVERSIZE = 1 << 18 };
 /* A node's limits add up to no more than this, so no inflow can lift a slope that was clipped from below. */
 enum { PM_MOST_INFLOW = 32766 };
 
-/* On a graph, this many targets or half as many are diffused at once, one in each lane of a vector, and in
- * chunks of nodes.
- */
+/* On a graph, up to this many targets are diffused at once, one in each lane, in chunks of nodes. */
 enum { PM_TARGET_LANES = 16, PM_LANE_CHUNK = 64 };
 
 /* What does not depend on the unary costs or the labels. */
@@ -132,6 +130,9 @@ PM_INLINE void pm_move_assign(pm_move_search *search, int64_t i, int32_t label)
     search->labels[i] = label;
     if (search->costs) search->paid[i] = pm_paid(search->costs[(int64_t)label * search->setup->model->n + i]);
 }
+
+/* Visits the labels in turn until each has a proof for the labelling as it stands. */
+int pm_move_cycle(pm_move_search *search, bool cold, pm_run *run);
 
 /* Fills `costs` for a range of nodes. */
 PM_DECLARE_KERNEL(void, pm_move_costs, (pm_move_search * search, int64_t first, int64_t end));
