@@ -85,6 +85,7 @@ static int allocate_tables(pm_minibuckets *self, const pm_run *run)
     float *message = PM_NEW(arena, float, self->n_message_entries + self->n_own_entries);
     float *returns = PM_NEW(arena, float, self->lazy * self->n_message_entries);
     double *shift = PM_NEW(arena, double, self->n_shift_entries);
+    float *steps = PM_NEW(arena, float, self->n_shift_entries);
     pm_bucket_scratch *scratch = PM_NEW(arena, pm_bucket_scratch, n_threads);
     for (int t = 0; t < n_threads && scratch; t++)
         scratch[t] = (pm_bucket_scratch){
@@ -103,6 +104,7 @@ static int allocate_tables(pm_minibuckets *self, const pm_run *run)
             message += length, returns += self->lazy * length;
             if (c->own_size <= PM_KEPT_ENTRIES) c->own = message, message += c->own_size;
             c->shift = shift, shift += bucket->shared_size;
+            c->last_step = steps, steps += bucket->shared_size;
         }
     }
     self->scratch = scratch, self->n_scratch = n_threads;

@@ -32,6 +32,8 @@ typedef struct pm_clique {
     float *message, *returned;
     float *own;    /* its edges and unary over `own_axes`, kept for rough passes if there are few entries */
     double *shift; /* over the shared axes; the shifts of a bucket add up to 0 */
+    float *last_step; /* of the shift */
+    double last_weight;
     double weight, constant; /* the second was taken out of its message */
     int32_t n_axes, n_terms, size, own_size, part;
     uint32_t own_axes;
@@ -45,6 +47,7 @@ typedef struct {
     int32_t n_moved; /* the cliques that the last forward pass worked on */
     double constant; /* its part of the bound */
     double gain;     /* what matching its cliques last promised */
+    bool matched;    /* in the last pass */
 } pm_bucket;
 
 typedef struct {
@@ -78,7 +81,8 @@ typedef struct {
     bool ready;                /* the messages are those of a whole forward pass that was not rough */
 } pm_minibuckets;
 
-/* How far to move the shifts (1 is Newton's step) and the weights. With a shift of 0 neither moves.
+/* How far to move the shifts (1 is Newton's step) and the weights. With a shift of 0 neither moves,
+ * and a negative one takes back the last pass's moves.
  * A rough pass is in float32: it tightens as well where edges cost little, but what it gives is no bound.
  * It may leave alone the buckets that promise no more than `least_gain`, and all that does not hear of a
  * change. */

@@ -138,6 +138,23 @@ PM_INLINE bool is_lazy(const pm_minibuckets *self, pm_steps steps)
     return self->lazy && self->n_passes && steps.rough && steps.least_gain > 0;
 }
 
+/* Adds `sign` times their last steps to the shifts. The last clique's makes them add up to 0. */
+static void shift_by_steps(const pm_bucket *bucket, float sign)
+{
+    pm_clique *end = bucket->cliques + bucket->n_cliques - 1;
+    double *restrict last = end->shift;
+    for (int32_t t = 0; t < bucket->shared_size; t++) last[t] = 0;
+    for (const pm_clique *c = bucket->cliques; c < end; c++)
+        for (int32_t t = 0; t < bucket->shared_size; t++) last[t] -= c->shift[t] += sign * c->last_step[t];
+}
+
+static void take_back(const pm_bucket *bucket)
+{
+    shift_by_steps(bucket, -1);
+    for (pm_clique *c = bucket->cliques; c < bucket->cliques + bucket->n_cliques; c++)
+        c->weight = c->last_weight;
+}
+
 /* Moves each clique's belief on the shared axes towards their weighted geometric mean, and moves weight
  * to the cliques that know most about the variable. False if that promises too little to be worth it. */
 static bool match(pm_bucket *bucket, pm_steps steps, const pm_bucket_scratch *scratch)
@@ -165,15 +182,14 @@ static bool match(pm_bucket *bucket, pm_steps steps, const pm_bucket_scratch *sc
     for (int32_t k = 0; k < count; k++) bucket->gain -= (weights[k] /= total) * entropies[k];
     if (steps.least_gain > 0 && bucket->gain <= steps.least_gain) return false;
 
-    double *restrict last = cliques[count - 1].shift;
-    for (int32_t t = 0; t < size; t++) last[t] = 0;
-    for (int32_t k = 0; k < count - 1; k++)
-        for (int32_t t = 0; t < size; t++) {
-            cliques[k].shift[t] +=
-                steps.shift * cliques[k].weight * (mean[t] - scratch->beliefs[(int64_t)k * size + t]);
-            last[t] -= cliques[k].shift[t];
-        }
-    for (int32_t k = 0; k < count; k++) cliques[k].weight = weights[k];
+    for (int32_t k = 0; k < count; k++) {
+        pm_clique *c = &cliques[k];
+        for (int32_t t = 0; t < size; t++)
+            c->last_step[t] =
+                (float)(steps.shift * c->weight * (mean[t] - scratch->beliefs[(int64_t)k * size + t]));
+        c->last_weight = c->weight, c->weight = weights[k];
+    }
+    shift_by_steps(bucket, 1);
     return true;
 }
 

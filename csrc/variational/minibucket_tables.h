@@ -196,10 +196,12 @@ static void NAME(forward)(const pm_minibuckets *self, int32_t place, pm_steps st
         NAME(compare)(self, bucket, steps, scratch);
         matched = match(bucket, steps, scratch);
     }
-    bucket->n_moved = 0;
+    bool undone = steps.shift < 0 && bucket->matched;
+    if (undone) take_back(bucket), news = true;
+    bucket->n_moved = 0, bucket->matched = matched;
     bucket->constant = news ? -least_unary(self, place) : bucket->constant;
     for (pm_clique *c = first; c < end && news; c++) {
-        if ((c->table_moved |= matched)) NAME(eliminate)(self, c, scratch), bucket->n_moved++;
+        if ((c->table_moved |= matched | undone)) NAME(eliminate)(self, c, scratch), bucket->n_moved++;
         bucket->constant += c->constant;
     }
 }

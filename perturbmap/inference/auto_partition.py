@@ -41,7 +41,7 @@ def _sample_envelope(bracket: Bracket, envelope: minibucket.Envelope, context: C
     log_weights = envelope.draw(_count(n_draws, minibucket.BATCH, DRAWS_PER_EFFORT * context.effort), context)
     risk, average = context.failure_probability, weights.average(log_weights)
     bracket.reduce_upper(envelope.bound, "minibucket")
-    bracket.reduce_upper(weights.bound_above(log_weights, envelope.ceiling, risk), "minibucket_sampling")
+    bracket.reduce_upper(weights.bound_above(log_weights, envelope.bound, risk), "minibucket_sampling")
     bracket.raise_lower(weights.bound_below(log_weights, risk), "minibucket_sampling", average)
     # Were ln w normal, ln Z would lie half its variance above its median. Its upper half shows the variance.
     median, high = np.sort(log_weights)[[len(log_weights) // 2, len(log_weights) * 5 // 6]].tolist()

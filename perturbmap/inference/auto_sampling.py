@@ -57,7 +57,7 @@ def _accept(envelope: Envelope, rate: float, n_samples: int, context: Context) -
             log_weights = np.empty(size)
             with context.run() as run:
                 envelope.buckets.weigh(context.key(), None, labels, log_weights, run)
-            kept.append(labels[generator.random(size) < np.exp(log_weights - envelope.ceiling)])
+            kept.append(labels[generator.random(size) < np.exp(log_weights - envelope.bound)])
             bar.advance(min(len(kept[-1]), n_samples - n_kept))
             n_kept += len(kept[-1])
     return Samples(np.concatenate(kept)[:n_samples], True, "minibucket", n_kept / (size * len(kept)))

@@ -44,12 +44,11 @@ _BOUND = attrgetter("bound")
 
 @dataclass(frozen=True)
 class Envelope:
-    """A distribution q whose weights w = exp(-E) / q have mean Z and never exceed exp(ceiling)."""
+    """A distribution q whose weights w = exp(-E) / q have mean Z and never exceed exp(bound)."""
 
     model: MRF
     buckets: MiniBuckets
-    ceiling: float
-    bound: float  # the least upper bound on ln Z seen, which may be below the ceiling
+    bound: float
 
     def draw(self, count: int, context: Context, labels: Labels | None = None) -> Floats:
         """ln w of independent draws from q, which go into `labels` (count, *shape) if that is given."""
@@ -135,24 +134,23 @@ class _Tightening:
             self.buckets.tighten, run=self.run, rough=self.rough, least_gain=least_gain * self.rough
         )
         shift_step, weight_step, done = 0.9, 2.0, 1.0
-        self.bound = self.last = tighten(1.0, weight_step / 2)
+        self.bound = tighten(1.0, weight_step / 2)
         while done < 2 * planned:
             done += min(self.moving + PASS_OVERHEAD, 1)
             bound = tighten(shift_step, weight_step)
-            gain, self.bound, self.last = self.last - bound, min(self.bound, bound), bound
+            gain = self.bound - bound
+            # A step too far grows from pass to pass, so it is taken back.
+            self.bound = tighten(-1, 0) if gain < -SETTLED else bound
             if gain < 0:
-                shift_step, weight_step = max(0.8 * shift_step, 0.4), weight_step / 2
+                shift_step, weight_step = 0.7 * shift_step, weight_step / 2
             self.hopeless = n > MANY_VARIABLES and gain > FIRST_GAIN_PER_GAP * hopeless_gap
-            # Only the last of some rough passes counts, so it should not be one that lost ground.
-            is_over = done >= planned and gain < 1 + STILL_FALLING * n and (gain > 0 or not self.rough)
-            if is_over or abs(gain) < SETTLED or self.hopeless:
+            if abs(gain) < SETTLED or (done >= planned and gain < 1 + STILL_FALLING * n) or self.hopeless:
                 break
 
     def envelope(self) -> Envelope:
         if self.rough:
-            self.rough = False
-            self.bound = self.last = self.buckets.tighten(0, 0, self.run)
-        return Envelope(self.model, self.buckets, self.last, self.bound)
+            self.rough, self.bound = False, self.buckets.tighten(0, 0, self.run)
+        return Envelope(self.model, self.buckets, self.bound)
 
     def is_within(self, gap: float, context: Context) -> bool:
         envelope = self.envelope()

@@ -36,7 +36,7 @@ def envelopes(model: MRF, context: Context) -> Iterator[tuple[minibucket.Envelop
         if (envelope := minibucket.fit_within(model, HOPELESS_GAP, part)) is None:
             return
         n_draws = GAP_DRAWS if GAP_DRAWS * model.n_variables <= GAP_LABELS else GAP_DRAWS // 2
-        gap = envelope.ceiling - float(log_mean(envelope.draw(n_draws, context)))
+        gap = envelope.bound - float(log_mean(envelope.draw(n_draws, context)))
         yield envelope, gap
         if gap > HOPELESS_GAP:
             return

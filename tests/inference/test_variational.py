@@ -76,6 +76,14 @@ def test_rough_passes_leave_shifts_that_give_a_bound_and_no_sampler_of_their_own
         assert oracles.log_z(model) <= buckets.tighten(0, 0, run) < math.inf
 
 
+def test_a_pass_can_be_taken_back():
+    model, run = glass((12, 12), 2, mixed=True), serial_run()
+    buckets = buckets_of(model, 32)
+    before = buckets.tighten(0.9, 2, run)
+    assert buckets.tighten(5, 2, run) > before + 1
+    assert buckets.tighten(-1, 0, run) == pytest.approx(before, abs=1e-5)
+
+
 def test_lazy_rough_passes_tighten_as_whole_ones_do_with_a_part_of_the_work():
     model, truth, _ = wide_truth.strips(wide_truth.photograph(48, 6), 12)
     results = []
