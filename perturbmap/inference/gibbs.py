@@ -12,13 +12,22 @@ import numpy as np
 from perturbmap._context import Context
 from perturbmap._core.base import Run
 from perturbmap._types import Floats, Labels
-from perturbmap.inference.chains import LANES, Sampler, budget, derived_key, pack
+from perturbmap.inference.chains import LANES, Sampler, State, budget, derived_key, pack
 from perturbmap.inference.lattice import Guide
+from perturbmap.inference.raster import in_raster_order
 from perturbmap.inference.results import Marginals, Samples
 from perturbmap.inference.tally import Tally, joined
-from perturbmap.inference.tempering import Ladders, ladders_for, mixing_beta, replace_forbidden
+from perturbmap.inference.tempering import (
+    PROBE_RATIO,
+    Ladders,
+    Thaw,
+    ladders_for,
+    mixing_beta,
+    replace_forbidden,
+)
 from perturbmap.inference.weighted import Draws, EnvelopeGuide, from_envelope, from_lattice
 from perturbmap.model import MRF
+from perturbmap.solvers import auto
 
 # Runs end early once the standard errors, summed over a variable's labels, are this small on average.
 SMALL_ERROR = 0.002
@@ -28,6 +37,7 @@ LEAST_STEPS = 3
 MOST_STEPS_AT_ONCE, LEAST_ROUNDS = 2048, 16
 GUIDED_SHARE = 0.6
 MOST_THINNING = 32
+WARM_BATCHES = 8
 LABELS_AT_ONCE = 2**26
 NOTHING_POSSIBLE = (
     "model: the chains found no labelling that meets its hard constraints, and there may be none; "
@@ -35,15 +45,50 @@ NOTHING_POSSIBLE = (
 )
 
 
+def _warm_draws(model: MRF, thaw: Thaw, context: Context) -> State | None:
+    """Proposals fail on a frozen model, but those of a warmer copy come close to its best labellings."""
+    sampler = Sampler(model._replace(unary=thaw.unary * model.unary, weights=thaw.pair * model.weights))
+    draws = from_lattice(sampler, False, context)
+    draws = from_envelope(sampler, False, context) if draws is None else draws
+    if not isinstance(draws, Draws):
+        return draws
+    with context.run() as run:
+        return draws.guide.draw(WARM_BATCHES, context.key(), run)[0]
+
+
+def _frozen_chains(
+    sampler: Sampler, thaw: Thaw, edges: bool, work: float, context: Context
+) -> Draws | Ladders:
+    """Even weights prove nothing here, since all draws may be one and the same poor labelling."""
+    with context.run() as run:
+        ceiling = -auto.solve(sampler.model, None, run).lower_bound
+    draws = from_lattice(sampler, edges, context)
+    if isinstance(draws, Draws) and draws.usual_log_weight > ceiling - 1:
+        return draws
+    hottest = mixing_beta(sampler, thaw, work, context)
+    if hottest < 1 and (draws := from_envelope(sampler, edges, context)) is not None:
+        return draws
+    warm = _warm_draws(sampler.model, thaw, context)
+    ladders = ladders_for(
+        sampler, None, thaw, hottest if warm is None else min(hottest, PROBE_RATIO), work, edges, context
+    )
+    if warm is not None:
+        # The first rung takes from the others whichever clusters lower its energy.
+        ladders.state[:, 1:] = warm[np.arange(1, len(ladders.betas)) % len(warm)]
+    return ladders
+
+
 def _chains_for(model: MRF, edges: bool, work: float, context: Context) -> Draws | Ladders:
-    sampler = Sampler(model)
+    sampler, thaw = Sampler(model), Thaw.of(model)
+    if thaw.pair < 1:
+        return _frozen_chains(sampler, thaw, edges, work, context)
     start = from_lattice(sampler, edges, context)
     if isinstance(start, Draws):
         return start
-    hottest = mixing_beta(sampler, work, context)
+    hottest = mixing_beta(sampler, thaw, work, context)
     if hottest < 1 and (draws := from_envelope(sampler, edges, context)) is not None:
         return draws
-    return ladders_for(sampler, start, hottest, work, edges, context)
+    return ladders_for(sampler, start, thaw, hottest, work, edges, context)
 
 
 def _is_portable(chains: Draws | Ladders) -> bool:
@@ -110,6 +155,7 @@ def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
     They tend to the truth as effort grows. `standard_error` comes from the disagreement of independent
     chains, so it shows chains that are stuck apart, but not a mode that all of them missed.
     """
+    model, places = in_raster_order(model)
     work = budget(model, context.effort)
     chains = _chains_for(model, edges, work, context)
     if isinstance(chains, Draws):
@@ -124,9 +170,11 @@ def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
             n_steps -= more
     job = _Stretch(chains, n_steps, edges, context.key())
     if context.cluster is not None and _is_portable(chains):
-        return joined(context.spread(_tally_parts, job, chains.n_parts, "batch")).marginals(model)
-    with context.run(job.n_rounds, "round") as run:
-        return _tally_parts(job, 0, chains.n_parts, run, by_round=True).marginals(model)
+        tally = joined(context.spread(_tally_parts, job, chains.n_parts, "batch"))
+    else:
+        with context.run(job.n_rounds, "round") as run:
+            tally = _tally_parts(job, 0, chains.n_parts, run, by_round=True)
+    return tally.marginals(model, places, may_stick=isinstance(chains, Ladders))
 
 
 def _resample_batches(
@@ -170,6 +218,7 @@ def _thin_parts(job: tuple[Ladders, int, int, bytes], first: int, count: int, ru
 
 def sample(model: MRF, n_samples: int, context: Context) -> Samples:
     """Labellings whose law tends to the model's as effort grows. Those from one chain are correlated."""
+    model, places = in_raster_order(model)
     work, n_batches = budget(model, context.effort) / 2, -(-n_samples // LANES)
     chains = _chains_for(model, False, work, context)
     if isinstance(chains, Draws):
@@ -189,4 +238,4 @@ def sample(model: MRF, n_samples: int, context: Context) -> Samples:
         thinning = int(np.clip(most_steps // 32, 1, math.ceil(MOST_THINNING * context.effort)))
         rounds = chains, -(-n_batches // chains.n_parts), thinning, context.key()
         labels = np.concatenate(list(context.spread(_thin_parts, rounds, chains.n_parts, "batch")), axis=1)
-    return Samples(labels.reshape(-1, *model.shape)[:n_samples], False, "gibbs")
+    return Samples(labels.reshape(-1, *model.shape)[:n_samples, places], False, "gibbs")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perturbmap._core.chains import FEW_GROUPS
-from perturbmap._types import Floats
+from perturbmap._types import Floats, Indices
 from perturbmap.inference.chains import LANES, Sampler
 from perturbmap.inference.results import Marginals
 from perturbmap.model import MRF
@@ -19,6 +19,9 @@ MOST_PARTS = 8
 ROOMY_CELLS = 2**26
 ROWS_AT_ONCE = 2**14
 FITTING_ROUNDS = 3
+# Stuck chains show the law of their starts, whose bias no number of them averages away. It is taken to be
+# this many of their standard deviations.
+START_BIAS = 1.0
 
 
 def _shapes(sampler: Sampler, edges: bool, groups: int = LANES) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -76,8 +79,14 @@ class Tally:
         errors /= totals.sum()
         return means, errors
 
-    def marginals(self, model: MRF) -> Marginals:
+    def marginals(self, model: MRF, places: Indices | slice, may_stick: bool) -> Marginals:
+        """`places` renumbers the variables."""
         means, errors = self.shares()
+        if may_stick:
+            # The groups' variance as a share of the most that it could be, which it is when none ever moves.
+            variances = self.totals.shape[1] * errors**2
+            stuck = np.minimum(variances / (np.abs(means * (1 - means)) + 1e-12), 1)
+            errors = np.sqrt(errors**2 + START_BIAS**2 * variances * stuck)
         if len(means) < model.unary.size:
             means, errors = np.stack([1 - means, means], axis=1).clip(0, 1), np.repeat(errors, 2)
         allowed = model.unary < math.inf
@@ -86,7 +95,9 @@ class Tally:
         errors *= allowed
         probabilities /= np.einsum("...k->...", probabilities)[..., None]
         pairs = None if self.pairs is None else _fitted(self.pairs.sum(0, np.float64), probabilities, model)
-        return Marginals.of(probabilities, "gibbs", standard_error=errors, edge_probabilities=pairs)
+        return Marginals.of(
+            probabilities[places], "gibbs", standard_error=errors[places], edge_probabilities=pairs
+        )
 
 
 def joined(parts: Iterable[Tally]) -> Tally:

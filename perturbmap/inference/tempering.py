@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from perturbmap._core.chains import FEW_GROUPS
 from perturbmap._types import Floats, Labels, Mask
 from perturbmap.inference.chains import LANES, Sampler, State, pack, unpack
 from perturbmap.inference.tally import Tally, most_parts
+from perturbmap.model import MRF
+from perturbmap.model.pairwise import value_ranges
 from perturbmap.perturbation.noise import Noise
 from perturbmap.perturbation.runner import Keep, run_draws
 
@@ -23,11 +26,39 @@ SWEEPS_PER_DRAW, TRIFLING_WORK = 6, 2e7
 FIELD_POWER = 1.25
 # What a broken hard constraint costs on the warm rungs, before their own scaling.
 SOFT_COST = 12.0
+# A model is frozen if its usual edge costs more than the first. Its second rung scales that to the second.
+FROZEN_COST, THAWED_COST = 40.0, 10.0
 PROBE_STEPS, PROBE_RATIO, LEAST_BETA = 8, 0.75, 1e-3
 MOST_MEMORY = 0.2
 LEAST_CLUSTERED_SWEEPS, LEAST_TEMPERED_SWEEPS = 48, 3000
 WIDEST_RATIO, NARROWEST_RATIO, MOST_RUNGS = 0.78, 0.93, 32
 ENOUGH_STEPS, ENOUGH_PLAIN_STEPS = 2000, 50
+
+
+def _usual_size(sizes: Floats) -> float:
+    sizes = sizes[(sizes > 0) & (sizes < math.inf)]
+    return float(np.median(sizes)) if len(sizes) else 0.0
+
+
+class Thaw(NamedTuple):
+    """The scales that bring a frozen model's usual costs down to where chains begin to move."""
+
+    unary: float = 1.0
+    pair: float = 1.0
+
+    @classmethod
+    def of(cls, model: MRF) -> "Thaw":
+        least, greatest = value_ranges(model.pairwise, model.topology, model.n_labels)
+        with np.errstate(invalid="ignore"):
+            sizes = np.abs(model.weights) * (greatest - least)
+        if not (sizes > FROZEN_COST).any() or (edge := _usual_size(sizes)) <= FROZEN_COST:
+            return cls()
+        own = _usual_size(model.unary - model.unary.min(axis=-1, keepdims=True))
+        # Fields that are far weaker than the couplings, as beside near-constraints, keep their size.
+        return cls(max(THAWED_COST / edge, 1 / max(own, 1)), THAWED_COST / edge)
+
+
+NO_THAW = Thaw()
 
 
 @dataclass
@@ -39,6 +70,7 @@ class Ladders:
     state: State  # (n_ladders, n_rungs, n_variables, LANES)
     clusters: bool = True
     n_starts: int = LANES  # lanes this far apart share their start
+    thaw: Thaw = NO_THAW  # scales every rung whose beta is below 1
 
     @property
     def n_parts(self) -> int:
@@ -47,8 +79,11 @@ class Ladders:
     @property
     def heats(self) -> Floats:
         """For each rung, the scales of the unary, pairwise and reference costs, and an edge's ceiling."""
-        ceilings = np.where((self.betas < 1) & self.sampler.kernel.wide, SOFT_COST, math.inf)
-        return np.stack([self.betas**FIELD_POWER, self.betas, np.zeros(len(ceilings)), ceilings], axis=1)
+        warm = self.betas < 1
+        unary, pair = np.where(warm[:, None], self.thaw, 1).T
+        ceiling = SOFT_COST if self.thaw.pair == 1 else FROZEN_COST / self.thaw.pair
+        ceilings = np.where(warm & self.sampler.kernel.wide, ceiling, math.inf)
+        return np.stack([unary * self.betas**FIELD_POWER, pair * self.betas, 0 * pair, ceilings], axis=1)
 
     @property
     def _cluster_work(self) -> float:
@@ -128,12 +163,13 @@ def _kept(early: State | Mask, late: State | Mask) -> float:
     return float((own - others) / (1 - others + 1e-9))
 
 
-def _memory(sampler: Sampler, beta: float, context: Context, run: Run) -> float:
+def _memory(sampler: Sampler, thaw: Thaw, beta: float, context: Context, run: Run) -> float:
     """How much of their differences chains from random labellings keep for a few steps.
 
     A cluster move may turn over all labels and still leave the same edges broken, so those count too.
     """
-    ladder = Ladders(sampler, np.array([beta]), np.zeros((1, 1, sampler.model.n_variables, LANES), np.uint16))
+    state = np.zeros((1, 1, sampler.model.n_variables, LANES), np.uint16)
+    ladder = Ladders(sampler, np.array([beta]), state, thaw=thaw)
     sampler.sweep(ladder.state[0], [0.0], context.key(), run)
     states = []
     for _ in range(2):
@@ -144,12 +180,12 @@ def _memory(sampler: Sampler, beta: float, context: Context, run: Run) -> float:
     return max(_kept(*states), _kept(*agreements) if len(first) else 0)
 
 
-def mixing_beta(sampler: Sampler, work: float, context: Context) -> float:
+def mixing_beta(sampler: Sampler, thaw: Thaw, work: float, context: Context) -> float:
     """The inverse temperature at which chains forget quickly, or 1 if `work` could not pay for a ladder."""
     hottest = 1.0
     if work >= LEAST_TEMPERED_SWEEPS * sampler.kernel.work:
         with context.run() as run:
-            while hottest > LEAST_BETA and _memory(sampler, hottest, context, run) > MOST_MEMORY:
+            while hottest > LEAST_BETA and _memory(sampler, thaw, hottest, context, run) > MOST_MEMORY:
                 hottest *= PROBE_RATIO
     return hottest
 
@@ -175,7 +211,13 @@ def _frugal_start(sampler: Sampler, affordable: float, context: Context) -> tupl
 
 
 def ladders_for(
-    sampler: Sampler, start: State | None, hottest: float, work: float, edges: bool, context: Context
+    sampler: Sampler,
+    start: State | None,
+    thaw: Thaw,
+    hottest: float,
+    work: float,
+    edges: bool,
+    context: Context,
 ) -> Ladders:
     """As many ladders up to the hottest rung as `work` pays for. Without a start, from perturbed draws."""
     n_sweeps, n_starts = work / sampler.kernel.work, LANES
@@ -189,9 +231,8 @@ def ladders_for(
     def spaced(ratio: float) -> Ladders:
         n_rungs = min(1 + math.ceil(math.log(hottest) / math.log(ratio)), MOST_RUNGS)
         state = starts[None, np.arange(n_rungs) % len(starts)]
-        return Ladders(
-            sampler, np.geomspace(1, hottest, n_rungs), state, n_sweeps >= LEAST_CLUSTERED_SWEEPS, n_starts
-        )
+        betas, clusters = np.geomspace(1, hottest, n_rungs), n_sweeps >= LEAST_CLUSTERED_SWEEPS
+        return Ladders(sampler, betas, state, clusters, n_starts, thaw)
 
     # Spare work goes first to closer rungs, and then to more ladders.
     spare = max(work / (ENOUGH_STEPS * spaced(WIDEST_RATIO).work), 1)

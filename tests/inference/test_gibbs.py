@@ -9,6 +9,7 @@ from perturbmap._context import ISA, Context, serial_run
 from perturbmap._core.base import Run
 from perturbmap.inference import auto_sampling, gibbs, minibucket, tally
 from perturbmap.inference.chains import Sampler, pack, unpack
+from perturbmap.inference.raster import in_raster_order
 from perturbmap.inference.tempering import FIELD_POWER, Ladders
 from tests import oracles, wide_truth
 from tests.chain_models import SMALL, assert_law
@@ -116,6 +117,37 @@ def test_default_marginals_at_full_width_under_strong_coupling():
     assert total_variation(pm.marginals(model, rng=0, effort=0.1).probabilities, truth) < 0.01
 
 
+@pytest.mark.parametrize("n_labels", [2, 3])
+def test_a_lattice_in_any_order_is_sampled_as_well_as_a_grid(n_labels):
+    grid = wide_truth.potts_glass(48, 3, n_labels)
+    grid, _, truth = wide_truth.strips(pm.MRF.grid(grid.unary[:37], weights=grid.weights[:, :37]), 8)
+    rng = np.random.default_rng(0)
+    names, order = rng.permutation(grid.n_variables), rng.permutation(grid.n_edges)
+    unary, weights = grid.unary.reshape(-1, n_labels)[np.argsort(names)], grid.weights[grid.topology.inside]
+    graph = pm.MRF(unary, names[grid.edges][order], weights=weights[order])
+    found = pm.marginals(graph, "gibbs", edges=True, **QUICK)
+    assert total_variation(found.probabilities[names], truth.reshape(-1, n_labels)) < 0.01
+    np.testing.assert_allclose(
+        found.edge_probabilities.sum(axis=2), found.probabilities[graph.edges[:, 0]], atol=0.05
+    )
+    labels = pm.sample(graph, 64, "gibbs", **QUICK).labels[:, names]
+    assert total_variation(np.eye(n_labels)[labels].mean(axis=0), truth.reshape(-1, n_labels)) < 0.05
+
+
+def test_a_graph_that_only_looks_like_a_lattice_keeps_its_numbers():
+    edges = glass((5, 6), 1).edges
+    edges[[7, 14], 1] = edges[[14, 7], 1]
+    model = pm.MRF(np.random.default_rng(0).normal(size=(30, 2)), edges)
+    assert in_raster_order(model)[0] is model
+
+
+@pytest.mark.parametrize("shape", [(14, 30), (3, 4, 20)])
+def test_a_frozen_frustrated_model_finds_its_ground_state(shape):
+    model = glass(shape, 1, mixed=True).scaled(1e6)
+    found, truth = pm.marginals(model, "gibbs", rng=0, effort=0.1), pm.marginals(model, "exact")
+    assert total_variation(found.probabilities, truth.probabilities) < 0.003
+
+
 def test_tempering_on_a_frustrated_glass(no_proposals):
     model, _, truth = wide_truth.CASES["mixed glass 3, strips"](24)
     assert total_variation(pm.marginals(model, "gibbs", rng=0, effort=0.15).probabilities, truth) < 0.02
@@ -137,7 +169,7 @@ def test_standard_errors_match_the_spread_over_seeds():
 def test_standard_errors_show_chains_that_are_stuck(no_proposals):
     model, _, truth = wide_truth.CASES["glass 3, strips"](48)
     found = pm.marginals(model, "gibbs", rng=0, effort=0.005)
-    assert total_variation(found.standard_error, 0) > total_variation(found.probabilities, truth) / 4 > 0.005
+    assert total_variation(found.standard_error, 0) > total_variation(found.probabilities, truth) > 0.02
 
 
 @pytest.mark.parametrize("name", ["glass", "potts", "forbidden", "equalities"])
