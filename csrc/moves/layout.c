@@ -12,26 +12,28 @@ static int band_of(const int32_t *edge, int32_t *offsets, int32_t *count)
     return d;
 }
 
-/* Tables of an edge's own stay in lists, which can have them only where there are edges. */
-static bool make_grid(pm_model *model, pm_arena *arena)
+const pm_model *pm_as_grid(const pm_model *model, pm_arena *arena)
 {
+    if (!model->edges || model->table_start) return model;
     int32_t *offsets = PM_NEW(arena, int32_t, 3 * MOST_BANDS), count = 0;
-    if (!offsets || model->table_start) return false;
+    pm_model *grid = PM_NEW(arena, pm_model, 1);
+    if (!grid) return model;
     for (int64_t e = 0; e < model->n_slots; e++)
-        if (band_of(model->edges + 2 * e, offsets, &count) < 0) return false;
+        if (band_of(model->edges + 2 * e, offsets, &count) < 0) return model;
     int64_t n_slots = (int64_t)count * model->n;
     double *weights = n_slots <= 3 * model->n_slots ? PM_NEW(arena, double, n_slots) : NULL;
-    if (!weights) return false;
+    if (!weights) return model;
     for (int64_t e = 0; e < model->n_slots; e++) {
         const int32_t *edge = model->edges + 2 * e;
         double *weight = weights + (int64_t)band_of(edge, offsets, &count) * model->n + edge[0];
-        if (*weight != 0) return false;
+        if (*weight != 0) return model;
         *weight = model->weights[e];
     }
-    model->edges = NULL, model->weights = weights, model->n_slots = n_slots;
-    model->shape[0] = model->shape[1] = 1, model->shape[2] = model->n;
-    model->offsets = offsets, model->n_offsets = count;
-    return true;
+    *grid = *model;
+    grid->edges = NULL, grid->weights = weights, grid->n_slots = n_slots;
+    grid->shape[0] = grid->shape[1] = 1, grid->shape[2] = model->n;
+    grid->offsets = offsets, grid->n_offsets = count;
+    return grid;
 }
 
 void pm_layout_unary(const pm_layout *self, const double *given, double *unary)
@@ -42,8 +44,8 @@ void pm_layout_unary(const pm_layout *self, const double *given, double *unary)
 
 int pm_layout_build(pm_layout *self, const pm_model *given, pm_arena *arena)
 {
-    *self = (pm_layout){*given, NULL};
-    if (!given->edges || make_grid(&self->model, arena)) return PM_OK;
+    *self = (pm_layout){*pm_as_grid(given, arena), NULL};
+    if (!self->model.edges) return PM_OK;
     pm_arena scratch = {0};
     pm_adjacency adjacency;
     int32_t n = given->n, *origin = self->origin = PM_NEW(arena, int32_t, n);

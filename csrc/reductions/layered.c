@@ -3,6 +3,7 @@
  * by labellings that pay at least as much in the model, so huge costs erase no small ones. */
 #include "reductions/layered.h"
 
+#include "moves/layout.h"
 #include "reductions/reduction.h"
 
 /* With the cut's workspace at its largest. */
@@ -234,6 +235,7 @@ static int build(layers *self, double max_bytes, pm_layered_refusal *refusal, pm
     int64_t depth = self->depth = PM_MAX(model->n_labels - 1, 1), n_nodes = model->n * depth;
     int status;
     PM_TRY(survey(self, refusal, run));
+    model = cut->base.model = pm_as_grid(model, &cut->base.arena);
     double n_slots = (double)n_nodes + (double)model->n_slots * (double)depth * self->n_diagonals;
     refusal->n_bytes = (double)n_nodes * BYTES_PER_NODE +
                        n_slots * (BYTES_PER_SLOT + (model->edges ? BYTES_PER_LISTED_EDGE : 0));

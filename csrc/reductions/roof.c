@@ -2,6 +2,7 @@
 
 #include "binary/terms.h"
 #include "cut/kernels.h"
+#include "moves/layout.h"
 #include "reductions/complete.h"
 #include "reductions/reduction.h"
 
@@ -84,8 +85,8 @@ static void list_arcs(pm_signed_graph *graph)
 
 static int build(roof *self, pm_run *run)
 {
-    const pm_model *model = self->base.model;
     pm_arena *arena = &self->base.arena;
+    const pm_model *model = self->base.model = pm_as_grid(self->base.model, arena);
     pm_signed_graph *graph = &self->graph;
     const pm_network *network = &graph->network;
     int status;

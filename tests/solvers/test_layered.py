@@ -149,3 +149,14 @@ def test_impossible_models():
     for model in (apart, pm.MRF(np.zeros((2, 1)), [(0, 1)], [[math.inf]])):
         with pytest.raises(InfeasibleError):
             pm.solve(model, "graphcut")
+
+
+@pytest.mark.parametrize("pairwise", [pm.Linear(), pm.Quadratic(), pm.Quadratic().table(4) + np.arange(4)])
+def test_a_list_in_raster_order_is_solved_as_its_grid(pairwise):
+    rng = np.random.default_rng(0)
+    grid = pm.MRF.grid(rng.normal(size=(5, 30, 4)), pairwise, rng.random((2, 5, 30)))
+    model = pm.MRF(grid.unary.reshape(-1, 4), grid.edges, pairwise, grid.weights[grid.topology.inside])
+    found, draws = pm.solve(model, "graphcut"), pm.perturb(model, 2, solver="graphcut", rng=0)
+    assert found.optimal
+    assert found.energy == pytest.approx(pm.solve(grid, "exact").energy)
+    assert draws.values == pytest.approx(pm.perturb(model, 2, solver="exact", rng=0).values)

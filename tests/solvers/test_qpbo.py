@@ -61,6 +61,11 @@ def far_flows(rng):
     return pm.MRF.grid(rng.normal(size=(70, 80, 2)), weights=weights)
 
 
+def as_list(grid):
+    weights = grid.weights[grid.topology.inside]
+    return pm.MRF(grid.unary.reshape(-1, 2), grid.edges, grid.pairwise.values, weights)
+
+
 def with_a_hub(rng):
     spokes = np.stack([np.zeros(1999, int), np.arange(1, 2000)], axis=1)
     edges = np.unique(np.sort(np.concatenate([spokes, random_edges(rng, 2000, 2500)])), axis=0)
@@ -77,6 +82,7 @@ LARGER = {
         2 * rng.normal(size=(3, 30, 40)),
         offsets=[(-1, 0), (0, -1), (1, -2)],
     ),
+    "raster list": lambda rng: as_list(glass((30, 40), 1, mixed=True)),
     "far flows": far_flows,
     "hub": with_a_hub,
 }
