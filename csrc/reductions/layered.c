@@ -351,7 +351,7 @@ int pm_layered_solve(const pm_model *model, double max_bytes, int32_t *labels, p
     spreading job = new_spreading(&self, self.cut.backward, arena);
     PM_TRY(pm_cut_init(&cut, &self.cut.network, arena));
     PM_TRY(spread_unary(&job, &least, &unary_size, run));
-    PM_TRY(pm_cut_solve_cold(&cut, &self.cut.capacities, job.costs, outcome, &cut_size, run));
+    PM_TRY(pm_reduction_cut(&self.cut, &cut, job.costs, outcome, &cut_size, run));
     write_labels(&self, cut.side, labels);
     *outcome = (pm_outcome){PM_KERNEL(run, pm_energy)(model, model->unary, labels), outcome->bound + least};
     pm_close_gap(outcome, unary_size + cut_size);

@@ -1,6 +1,19 @@
 #include "reductions/reduction.h"
 
-enum { FIRST_SWEEPS = 16 };
+#include "cut/kernels.h"
+
+enum { COLD_SWEEPS = 96, WARM_SWEEPS = 48, LEAST_SWEEPS = 16 };
+
+/* The flows of several layers add up along a chain. With the usual unit they would reach the 16-bit limit,
+ * and look like violations that no sweep can clear. */
+enum { HEADROOM = 4 };
+
+/* Flow crosses a layer slowly, so short rounds are wasted unless sweeps are dear. */
+static int first_sweeps(const pm_reduction *self, int usual)
+{
+    return self->edges ? LEAST_SWEEPS
+                       : PM_CLIP(4 * usual / PM_MAX(self->network.n_bands, 1), LEAST_SWEEPS, usual);
+}
 
 int pm_reduction_allocate(pm_reduction *self, int64_t n_slots)
 {
@@ -23,6 +36,23 @@ int pm_reduction_connect(pm_reduction *self, int64_t n_nodes, int32_t n_steps, c
     return pm_arena_status(arena);
 }
 
+int pm_reduction_cut(pm_reduction *self, pm_cut *cut, const double *costs, pm_outcome *outcome,
+                     double *magnitude, pm_run *run)
+{
+    pm_cut_problem problem = {
+        .capacities = &self->capacities, .costs = costs, .sweeps = first_sweeps(self, COLD_SWEEPS)};
+    double unit = HEADROOM * pm_choose_unit(&self->network, &self->capacities, costs, 0);
+    double size, cheapest = PM_KERNEL(run, pm_sum_cheapest)(costs, self->network.n, &size);
+    int status;
+    PM_TRY(pm_capacities_round(&self->capacities, &self->network, unit, run));
+    PM_TRY(pm_cut_solve(cut, &problem, outcome, run));
+    *magnitude = size + fabs(outcome->energy - cheapest);
+    if (pm_erases_costs(cut->flow, self->network.n_flows, unit, *magnitude))
+        status = pm_cut_solve_cold(cut, &self->capacities, costs, outcome, magnitude, run);
+done:
+    return status;
+}
+
 int pm_reduction_warm_up(pm_reduction *self, const double *costs, pm_run *run)
 {
     pm_arena scratch = {0};
@@ -33,7 +63,7 @@ int pm_reduction_warm_up(pm_reduction *self, const double *costs, pm_run *run)
     PM_TRY(pm_arena_status(&self->base.arena));
     PM_TRY(pm_cut_init(&cut, &self->network, &scratch));
     /* Larger flows would round away a noticeable share of the noise. */
-    double unit = PM_MIN(pm_choose_unit(&self->network, &self->capacities, costs, 1.5), 4.0);
+    double unit = PM_MIN(HEADROOM * pm_choose_unit(&self->network, &self->capacities, costs, 1.5), 4.0);
     PM_TRY(pm_capacities_round(&self->capacities, &self->network, unit, run));
     PM_TRY(pm_reduction_recut(self, &cut, &self->capacities, costs, &outcome, run));
     pm_finisher_keep_flows(&cut.finisher);
@@ -48,6 +78,7 @@ int pm_reduction_recut(const pm_reduction *self, pm_cut *cut, const pm_capacitie
 {
     for (int64_t k = 0; k < self->network.n_flows; k++)
         cut->flow[k] = (int16_t)PM_CLIP(self->flow[k], -capacities->back[k], capacities->ahead[k]);
-    pm_cut_problem problem = {.capacities = capacities, .costs = costs, .sweeps = FIRST_SWEEPS};
+    pm_cut_problem problem = {
+        .capacities = capacities, .costs = costs, .sweeps = first_sweeps(self, WARM_SWEEPS)};
     return pm_cut_solve(cut, &problem, outcome, run);
 }

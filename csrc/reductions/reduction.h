@@ -1,4 +1,4 @@
-/* Models that one cut of a larger network solves or bounds. */
+/* The cuts of a layered network, and the rounding rules that the roof dual shares. */
 #ifndef PM_REDUCTION_H
 #define PM_REDUCTION_H
 
@@ -21,6 +21,10 @@ int pm_reduction_allocate(pm_reduction *reduction, int64_t n_slots);
 /* Once the capacities and ends are filled in. `steps` are those of the bands, on a grid. */
 int pm_reduction_connect(pm_reduction *reduction, int64_t n_nodes, int32_t n_steps, const int64_t *steps);
 
+/* As pm_cut_solve_cold. */
+int pm_reduction_cut(pm_reduction *reduction, pm_cut *cut, const double *costs, pm_outcome *outcome,
+                     double *magnitude, pm_run *run);
+
 /* Cuts with the unperturbed `costs`, and keeps the flow. */
 int pm_reduction_warm_up(pm_reduction *reduction, const double *costs, pm_run *run);
 
@@ -33,6 +37,14 @@ PM_INLINE int64_t pm_flat_step(const pm_model *model, int64_t d)
 {
     const int32_t *offset = model->offsets + 3 * d;
     return ((int64_t)offset[0] * model->shape[1] + offset[1]) * model->shape[2] + offset[2];
+}
+
+/* Diffusion can move far more than a cut costs, and so round away small costs. Paths alone cannot. */
+PM_INLINE bool pm_erases_costs(const int16_t *flows, int64_t count, double unit, double magnitude)
+{
+    int64_t moved = 0;
+    for (int64_t k = 0; k < count; k++) moved += PM_MAX(flows[k], -flows[k]);
+    return (double)moved * unit > 0x1p14 * magnitude;
 }
 
 /* Closes a gap that is no more than the cut's rounding. */

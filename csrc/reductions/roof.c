@@ -189,14 +189,12 @@ int pm_roof_solve(const pm_model *model, bool started, int32_t *labels, uint8_t 
     workspace *space = open_workspace(&self.base, &self.base.arena);
     PM_TRY(pm_arena_status(&self.base.arena));
     PM_TRY(shift_unary(&self, model->unary, space->costs));
-    double unit = pm_choose_unit(&graph->network, &graph->capacities, space->costs, 0), moved = 0;
+    double unit = pm_choose_unit(&graph->network, &graph->capacities, space->costs, 0);
     double cheapest = PM_KERNEL(run, pm_sum_cheapest)(space->costs, model->n, &size);
     PM_TRY(pm_capacities_round(&graph->capacities, &graph->network, unit, run));
     PM_TRY(maximise(space, &bound, run));
     magnitude = size + fabs(bound - cheapest);
-    /* Diffusion can move far more than the bound gains, and so round away small costs. Paths alone cannot. */
-    for (int64_t k = 0; k < graph->network.n_flows; k++) moved += fabs(space->flow.flow[k] * unit);
-    if (moved > 0x1p14 * magnitude) {
+    if (pm_erases_costs(space->flow.flow, graph->network.n_flows, unit, magnitude)) {
         memset(space->flow.flow, 0, (size_t)graph->network.n_flows * sizeof *space->flow.flow);
         PM_TRY(pm_signed_finish(&space->flow, space->costs, INT64_MAX, &bound, run));
         magnitude = size + fabs(bound - cheapest);
