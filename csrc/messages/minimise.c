@@ -39,7 +39,7 @@ static double least_gain(const pm_network *network, const request *job, double h
 
 /* In least gains: a gap that is left open unless sweeps are cheap, one that is worth more patience, and a
  * rise of the dual in one iteration that shows that no labelling could close the gap yet. */
-enum { FAIR_GAP = 12, NARROW_GAP = 200, STEEP_RISE = 30 };
+enum { FAIR_GAP = 24, NARROW_GAP = 200, STEEP_RISE = 30 };
 enum { NARROW_PATIENCE = 64, MOST_REPRIEVES = 2 };
 #define CHEAP_WORK 1e6
 
@@ -146,11 +146,11 @@ static int judge(progress *self, ascent *so_far, int32_t stride, bool *proves, p
     so_far->highest = fell ? dual : PM_MAX(so_far->highest, dual);
 
     so_far->fair_gap = network->work > CHEAP_WORK ? FAIR_GAP * least : 0;
-    if (!self->job->is_draw && gap <= NARROW_GAP * least) least /= NARROW_PATIENCE;
-    bool stalled = !so_far->dipped && rise <= least * stride;
-    bool about_to_close = gap <= PM_MAX(FAIR_GAP * so_far->quantum, least * stride) && !self->job->is_draw;
-    so_far->finished = about_to_close ? stalled && so_far->reprieves++ == MOST_REPRIEVES
-                                      : stalled || gap <= so_far->fair_gap;
+    bool narrow = !self->job->is_draw && gap <= NARROW_GAP * least;
+    bool stalled = !so_far->dipped && rise <= least * stride / (narrow ? NARROW_PATIENCE : 1);
+    /* A gap of a few quanta, or of less than one gain, may well close. */
+    so_far->finished = stalled || (gap <= so_far->fair_gap && gap > FAIR_GAP * so_far->quantum);
+    if (so_far->finished && narrow && gap <= least) so_far->finished = so_far->reprieves++ == MOST_REPRIEVES;
     *proves = so_far->finished || gap <= so_far->quantum + 2 * noise;
     return status;
 }
@@ -167,7 +167,7 @@ static int climb(progress *self, double least_unary, pm_run *run)
     if (job->has_quantum) PM_TRY(pm_cost_quantum(network->model, &so_far.quantum, run));
     sweep->momentum = network->is_forest ? 0 : MOMENTUM, sweep->age = 0, sweep->greed = 0;
     for (;;) {
-        int32_t stride = PM_MIN(PM_CLIP(self->done / 6, 4, LONGEST_STRIDE), job->iterations - 1 - self->done);
+        int32_t stride = PM_MIN(PM_CLIP(so_far.reprieves ? 0 : self->done / 6, 4, LONGEST_STRIDE), job->iterations - 1 - self->done);
         bool proves = so_far.finished |= stride <= 0;
         if (!proves) {
             PM_TRY(advance(self, stride, PM_PASS_MEASURE, run));

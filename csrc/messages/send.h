@@ -1,18 +1,17 @@
 /* The passes that send messages, in their own precision. */
 
 /* The commonest costs take fewer steps than `convolve` does. The first two need weights that are finite and
- * not negative, and the third needs that or two labels. */
+ * not negative, and the third needs them lifted. */
 enum { LEAST_POTTS, LEAST_BAND, PRODUCT_POTTS, ANY_COST };
 /* Messages in so many floats outgrow the cache, so gathering asks for them this many ports early. */
 enum { CACHED_MESSAGES = 1 << 18, PORTS_AHEAD = 6, COAST_AHEAD = 32 };
 
 static int style_of(const pm_network *network)
 {
-    if (WIDTH == 1 || network->form != PM_FORM_BAND || network->forbids_pairs) return ANY_COST;
-    if (network->ring == PM_RING_MIN)
-        return !network->attractive ? ANY_COST : network->reach == 1 ? LEAST_POTTS : LEAST_BAND;
-    bool is_potts = network->reach == 1 && (network->attractive || network->model->n_labels == 2);
-    return network->ring == PM_RING_PRODUCT && is_potts ? PRODUCT_POTTS : ANY_COST;
+    if (network->lifts_weights) return PRODUCT_POTTS;
+    bool banded = WIDTH > 1 && network->form == PM_FORM_BAND && network->ring == PM_RING_MIN;
+    if (!banded || network->forbids_pairs || !network->attractive) return ANY_COST;
+    return network->reach == 1 ? LEAST_POTTS : LEAST_BAND;
 }
 
 /* The unary costs plus the messages of `n_ports` ports. */
@@ -65,8 +64,9 @@ PM_INLINE void send_least(const visitor *self, int style, const pairing *pair, c
 PM_INLINE void send_product(const visitor *self, const pairing *pair, const real *restrict least,
                             real *restrict message)
 {
-    real *restrict in = self->in, apart[WIDTH], total[WIDTH], most[WIDTH];
-    EACH_LANE(l) apart[l] = real_exp(-weighted(pair->weights[l], pair->profile[1])), total[l] = 0;
+    const real *restrict apart = pair->weights;
+    real *restrict in = self->in, total[WIDTH], most[WIDTH];
+    EACH_LANE(l) total[l] = 0;
     EACH_LABEL(a, pair->n_in)
         EACH_LANE(l) total[l] += in[AT(a)] = real_exp(least[l] - in[AT(a)]);
     EACH_LANE(l) total[l] *= apart[l], most[l] = total[l] + (1 - apart[l]);
@@ -74,15 +74,16 @@ PM_INLINE void send_product(const visitor *self, const pairing *pair, const real
         EACH_LANE(l) message[AT(b)] = real_log(most[l] / (total[l] + (1 - apart[l]) * in[AT(b)]));
 }
 
+/* Short loops let the processor overlap the two halves of the lanes. */
 PM_INLINE void send_odds(const visitor *self, const pairing *pair, real *restrict message)
 {
-    const real *restrict in = self->in;
-    real apart[WIDTH], odds[WIDTH];
-    EACH_LANE(l) apart[l] = real_exp(-weighted(pair->weights[l], pair->profile[1]));
+    const real *restrict in = self->in, *restrict apart = pair->weights;
+    real odds[WIDTH], costs[WIDTH];
     EACH_LANE(l) odds[l] = real_exp(PM_MIN(in[l] - in[AT(1)], in[AT(1)] - in[l]));
+    EACH_LANE(l) odds[l] = (1 + apart[l] * odds[l]) / (odds[l] + apart[l]);
+    EACH_LANE(l) costs[l] = real_log(odds[l]);
     EACH_LANE(l) {
-        real cost = real_log((1 + apart[l] * odds[l]) / (odds[l] + apart[l]));
-        cost = in[l] < in[AT(1)] ? cost : -cost;
+        real cost = in[l] < in[AT(1)] ? costs[l] : -costs[l];
         message[l] = PM_MAX(-cost, 0), message[AT(1)] = PM_MAX(cost, 0);
     }
 }
