@@ -5,10 +5,13 @@
 PM_INLINE void read_unary(const visitor *self, int64_t index, int64_t count)
 {
     double *restrict belief = self->belief, least[WIDTH], infinity = self->infinity;
+    bool jumps = self->network->sends_rows && index + 1 < self->network->n_blocks;
     for (int l = 0; l < WIDTH; l++) {
         int64_t i = self->network->variables[AT(index)];
         const double *costs = self->sweep->unary + PM_MAX(i, 0) * self->network->model->n_labels;
-        for (int64_t a = 0; a < count; a += 8) PREFETCH(costs, count + a);
+        /* Strips go on along the model's rows, and levels jump about. */
+        int64_t next = jumps ? self->network->variables[AT(index + 1)] * count : (i + 1) * count;
+        for (int64_t a = 0; a < count; a += 8) PREFETCH(self->sweep->unary, next + a);
         if (i < 0)
             EACH_LABEL(a, count) belief[AT(a)] = 0;
         else

@@ -83,6 +83,23 @@ PM_INLINE void write_labels(const visitor *self, int64_t index, const int32_t *l
         if (variables[l] >= 0) self->sweep->labels[variables[l]] = labels[l];
 }
 
+PM_INLINE void prefetch_to_decode(const visitor *self, int64_t index, int64_t count)
+{
+    const pm_network *network = self->network;
+    int64_t next = index - 1 - 24 / count;
+    if (WIDTH == 1 || next < 0) return;
+    const pm_block_info *block = &network->blocks[next];
+    const pm_port *port = network->ports + block->port;
+    prefetch_wiring(network, next, -1);
+    PREFETCH(network->variables, next * WIDTH);
+    EACH_LABEL(a, count) PREFETCH((real *)self->sweep->costs, (next * count + a) * WIDTH);
+    for (int32_t p = 0; p < block->n_later; p++, port++)
+        PREFETCH((real *)network->weights, (int64_t)port->bundle * WIDTH),
+            PREFETCH(sources_of(network, port), 0);
+    for (int32_t p = 0; p < block->n_earlier; p++, port++)
+        EACH_LABEL(a, count) PREFETCH((real *)self->sweep->messages, port->message + a * WIDTH);
+}
+
 /* Each variable takes its best label given those already chosen and the messages of the rest. */
 PM_INLINE void decode(const visitor *self, int fixed, int64_t index)
 {
@@ -90,6 +107,7 @@ PM_INLINE void decode(const visitor *self, int fixed, int64_t index)
     const pm_port *ports = self->network->ports + block->port;
     int32_t count = label_count(fixed, block->n_labels);
     int32_t labels[WIDTH];
+    prefetch_to_decode(self, index, count);
     gather_labels(self->network, ports, block->n_later, self->sweep->chosen);
     sum_belief(self, index, count, ports + block->n_later, block->n_earlier);
     for (int32_t p = 0; p < block->n_later; p++)

@@ -1,9 +1,11 @@
 /* The order for any graph. A variable's level is one more than that of its earlier neighbours, and blocks
  * are cut from levels. A long graph is first cut across into parts, of which every other one can be swept
  * at once. A compact one has large levels, which threads divide. */
+#include "messages/prefetch.h"
 #include "messages/wiring.h"
 
-enum { DEGREE_CLASSES = 16, MOST_DIVIDED = 256, TASK_PLACES = 1 << 12 };
+enum { DEGREE_CLASSES = 16, MOST_DIVIDED = 256, TASK_PLACES = 1 << 12, AHEAD = 8 };
+enum { CACHED_VARIABLES = 1 << 13 };
 #define LEAST_FILL 0.35
 #define LEAST_SEGMENT_WORK 4e3
 
@@ -26,6 +28,17 @@ PM_INLINE int32_t degree_of(const builder *self, int32_t i)
     return (int32_t)(self->adjacency->start[i + 1] - self->adjacency->start[i]);
 }
 
+/* On a large graph each of a variable's start, its links and its neighbours' `marks` is a wait for memory.
+ * This asks for them in turn, for the variables that come AHEAD steps of `next` and more later. */
+PM_INLINE void look_ahead(const pm_adjacency *adjacency, const int32_t *next, int step, const int32_t *marks)
+{
+    PM_PREFETCH(adjacency->start, next[3 * AHEAD * step]);
+    const int64_t *start = adjacency->start + PM_MAX(next[2 * AHEAD * step], 0);
+    PM_PREFETCH(adjacency->links, start[0]), PM_PREFETCH(adjacency->links, start[1] - 1);
+    start = adjacency->start + PM_MAX(next[AHEAD * step], 0);
+    for (int64_t k = start[0]; k < start[1]; k++) PM_PREFETCH(marks, adjacency->links[k].neighbour);
+}
+
 /* Breadth first and reversed, which puts a tree's leaves first. Gives the size of the largest layer. */
 static int32_t order_by_breadth(const pm_adjacency *adjacency, int32_t n, int32_t *order, int32_t *seen,
                                 bool *is_forest)
@@ -37,9 +50,12 @@ static int32_t order_by_breadth(const pm_adjacency *adjacency, int32_t n, int32_
         while (head > tail) {
             largest = PM_MAX(largest, head - tail);
             int32_t i = order[--head];
+            if (n > CACHED_VARIABLES && head - tail > 3 * AHEAD)
+                look_ahead(adjacency, order + head, -1, seen);
             for (int64_t k = adjacency->start[i]; k < adjacency->start[i + 1]; k++) {
                 int32_t j = adjacency->links[k].neighbour;
-                if (!seen[j]) seen[j] = 1, order[--tail] = j;
+                /* No branch: the entry before the tail is scratch, so `order` has one before its first. */
+                order[tail - 1] = j, tail -= !seen[j], seen[j] = 1;
             }
         }
     }
@@ -76,6 +92,7 @@ static int find_levels(builder *self, pm_arena *arena, pm_run *run)
         int32_t base = self->n_levels;
         for (int64_t t = n * part / n_parts, end = n * (part + 1) / n_parts; t < end; t++) {
             int32_t i = order[t], level = base, n_earlier = 0;
+            if (n > CACHED_VARIABLES && n - t > 3 * AHEAD) look_ahead(adjacency, order + t, 1, levels);
             for (int64_t k = adjacency->start[i]; k < adjacency->start[i + 1]; k++) {
                 int32_t other = levels[adjacency->links[k].neighbour];
                 level = PM_MAX(level, other), n_earlier += other > 0;
@@ -189,6 +206,18 @@ static void wire_narrow(const builder *self, int64_t b)
     network->shares[b] = pm_share(self->wiring, block->n_later, block->n_earlier);
 }
 
+static void look_ahead_to_wire(const builder *self, int64_t place)
+{
+    const pm_network *network = self->wiring->network;
+    if (network->model->n <= CACHED_VARIABLES || place + 3 * AHEAD >= (int64_t)network->n_blocks * PM_LANES)
+        return;
+    look_ahead(self->adjacency, network->variables + place, 1, self->levels);
+    const int64_t *start = self->adjacency->start + PM_MAX(network->variables[place + AHEAD], 0);
+    for (const pm_link *link = self->adjacency->links + start[0]; link < self->adjacency->links + start[1];
+         link++)
+        PM_PREFETCH(network->model->weights, link->slot), PM_PREFETCH(self->holders, 2 * (int64_t)link->slot);
+}
+
 static void wire_wide(const builder *self, int64_t b)
 {
     const pm_network *network = self->wiring->network;
@@ -207,6 +236,7 @@ static void wire_wide(const builder *self, int64_t b)
     }
     for (int l = 0; l < PM_LANES; l++) {
         int32_t i = network->variables[b * PM_LANES + l], used[2] = {block->n_later, 0};
+        look_ahead_to_wire(self, b * PM_LANES + l);
         for (int64_t t = 0; i >= 0 && t < degree_of(self, i); t++) {
             pm_link link = self->adjacency->links[self->adjacency->start[i] + t];
             bool later = self->levels[link.neighbour] > self->levels[i];
@@ -310,10 +340,12 @@ int pm_wire_levels(const pm_wiring *wiring, const pm_adjacency *adjacency, bool 
     int64_t n = network->model->n, width = network->width;
     pm_arena arena = {0};
     builder self = {.wiring = wiring, .adjacency = adjacency};
-    self.order = PM_NEW(&arena, int32_t, n), self.levels = PM_NEW(&arena, int32_t, n);
+    self.order = PM_NEW(&arena, int32_t, n + 1), self.levels = PM_NEW(&arena, int32_t, n);
     self.n_earlier = PM_NEW(&arena, int32_t, n);
     self.level_end = PM_NEW(&arena, int32_t, PM_MAX(n, DEGREE_CLASSES * DEGREE_CLASSES) + 2);
     int status;
+    PM_TRY(pm_arena_status(&arena));
+    self.order++;
     PM_TRY(find_levels(&self, &arena, run));
     if (width > 1 && (network->is_forest || self.n_levels * (LEAST_FILL * PM_LANES) > (double)n)) goto done;
     PM_TRY(place_variables(&self));

@@ -39,8 +39,8 @@ static double least_gain(const pm_network *network, const request *job, double h
 
 /* In least gains: a gap that is left open unless sweeps are cheap, one that is worth more patience, and a
  * rise of the dual in one iteration that shows that no labelling could close the gap yet. */
-enum { FAIR_GAP = 24, NARROW_GAP = 200, STEEP_RISE = 30 };
-enum { NARROW_PATIENCE = 64, MOST_REPRIEVES = 2 };
+enum { FAIR_GAP = 12, NARROW_GAP = 200, STEEP_RISE = 30 };
+enum { NARROW_PATIENCE = 64, MOST_REPRIEVES = 2, FEW_QUANTA = 100 };
 #define CHEAP_WORK 1e6
 
 /* One minimisation under way. */
@@ -149,7 +149,7 @@ static int judge(progress *self, ascent *so_far, int32_t stride, bool *proves, p
     bool narrow = !self->job->is_draw && gap <= NARROW_GAP * least;
     bool stalled = !so_far->dipped && rise <= least * stride / (narrow ? NARROW_PATIENCE : 1);
     /* A gap of a few quanta, or of less than one gain, may well close. */
-    so_far->finished = stalled || (gap <= so_far->fair_gap && gap > FAIR_GAP * so_far->quantum);
+    so_far->finished = stalled || (gap <= so_far->fair_gap && gap > FEW_QUANTA * so_far->quantum);
     if (so_far->finished && narrow && gap <= least) so_far->finished = so_far->reprieves++ == MOST_REPRIEVES;
     *proves = so_far->finished || gap <= so_far->quantum + 2 * noise;
     return status;
@@ -167,7 +167,8 @@ static int climb(progress *self, double least_unary, pm_run *run)
     if (job->has_quantum) PM_TRY(pm_cost_quantum(network->model, &so_far.quantum, run));
     sweep->momentum = network->is_forest ? 0 : MOMENTUM, sweep->age = 0, sweep->greed = 0;
     for (;;) {
-        int32_t stride = PM_MIN(PM_CLIP(so_far.reprieves ? 0 : self->done / 6, 4, LONGEST_STRIDE), job->iterations - 1 - self->done);
+        int32_t stride = PM_MIN(PM_CLIP(so_far.reprieves ? 0 : self->done / 6, 4, LONGEST_STRIDE),
+                                job->iterations - 1 - self->done);
         bool proves = so_far.finished |= stride <= 0;
         if (!proves) {
             PM_TRY(advance(self, stride, PM_PASS_MEASURE, run));
@@ -180,8 +181,10 @@ static int climb(progress *self, double least_unary, pm_run *run)
         if (network->is_forest && outcome->energy < INFINITY) outcome->bound = outcome->energy;
         if (so_far.finished || outcome->bound >= outcome->energy || self->done >= job->iterations) break;
     }
-    if (job->wanted & PM_WANT_LABELS && !network->is_forest &&
-        outcome->energy - outcome->bound > so_far.fair_gap) {
+    /* After a long climb a few more iterations cost little. */
+    double accepted =
+        !job->is_draw && self->done >= 6 * GREED_STEPS ? so_far.fair_gap / FAIR_GAP : so_far.fair_gap;
+    if (job->wanted & PM_WANT_LABELS && !network->is_forest && outcome->energy - outcome->bound > accepted) {
         pm_totals proof = self->totals;
         status = break_ties(self, run);
         improve_bound(&proof, so_far.quantum, outcome);

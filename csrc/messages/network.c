@@ -98,7 +98,8 @@ static void choose_arithmetic(const pm_wiring *self, int32_t width, bool mixed_d
         network->form = PM_FORM_PARABOLA, per_label = 12;
     }
     /* With more labels, a negative weight would cancel digits. */
-network->lifts_weights = width > 1 && network->ring == PM_RING_PRODUCT && network->reach == 1 && (survey->attractive || model->n_labels == 2);
+    network->lifts_weights = width > 1 && network->ring == PM_RING_PRODUCT && network->reach == 1 &&
+                             (survey->attractive || model->n_labels == 2);
     per_label *= network->ring == PM_RING_MIN ? 1 : network->ring == PM_RING_PRODUCT ? 3 : 10;
     network->work =
         (double)survey->n_edges * (per_label * model->n_labels + (width == 1 ? 16 : 1)) + model->n;
@@ -108,7 +109,8 @@ static void lift_weights(void *argument, int64_t first, int64_t end, pm_run *run
 {
     const pm_network *network = argument;
     (void)run;
-    float *weights = network->weights, value = (float)pm_pair_value(network->model, 0, 0, 0, network->model->n_labels > 1);
+    float *weights = network->weights,
+          value = (float)pm_pair_value(network->model, 0, 0, 0, network->model->n_labels > 1);
     for (int64_t t = first; t < end; t++) weights[t] = pm_expf(value == 0 ? 0 : -weights[t] * value);
 }
 
@@ -142,7 +144,8 @@ int pm_network_build(pm_network *network, const pm_model *model, int algorithm, 
     choose_arithmetic(&self, 1, false);
     status = pm_wire_levels(&self, &adjacency, &fitted, run);
 done:
-    if (status == PM_OK && network->lifts_weights) status = pm_for_blocks(run, network->n_bundles * PM_LANES, lift_weights, network);
+    if (status == PM_OK && network->lifts_weights)
+        status = pm_for_blocks(run, network->n_bundles * PM_LANES, lift_weights, network);
     pm_arena_free(&temporary);
     return status;
 }

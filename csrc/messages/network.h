@@ -67,7 +67,7 @@ typedef struct {
     int ring, form;
     bool attractive; /* no weight is negative */
     bool forbids_pairs;
-    bool lifts_weights; /* each is then the probability of differing labels, relative to equal ones */
+    bool lifts_weights;  /* each is then the probability of differing labels, relative to equal ones */
     int32_t reach;       /* the least distance at which V is capped, or n_labels */
     double least_pairs;  /* the sum of each edge's least cost */
     double longest_step; /* the most that momentum may add to a message */

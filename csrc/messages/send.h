@@ -172,7 +172,7 @@ static void receive(const visitor *self, const pm_port *port, int64_t count, int
     if (network->sends_rows && network->message_size > CACHED_MESSAGES) {
         int64_t row = PM_CLIP(port->sources + step * PORTS_AHEAD, 0, network->n_source_rows - 1);
         for (int l = 0; l < WIDTH; l++) PREFETCH(messages, network->sources[AT(row)] * count);
-        EACH_LABEL(a, count) PREFETCH_TO_WRITE(messages, (row * count + a) * WIDTH);
+        EACH_LABEL(a, count) PM_PREFETCH_TO_WRITE(messages, (row * count + a) * WIDTH);
     }
     gather(network, sources, count, messages, messages + port->message);
 }
@@ -256,6 +256,7 @@ PM_INLINE void pass_messages(const visitor *self, int style, int fixed, int32_t 
         int32_t n_ports = block->n_later + block->n_earlier,
                 n_sent = backward ? block->n_earlier : block->n_later;
         int64_t count = label_count(fixed, block->n_labels);
+        prefetch_wiring(network, index, step);
         for (int32_t p = 0; WIDTH > 1 && p < n_ports - n_sent; p++)
             if (gathers(from + p)) receive(self, from + p, count, step);
         if (coasts) coast(self, count, block, momentum);

@@ -1,20 +1,14 @@
 /* What all passes use at a block. Beside what convolve.h needs, the file that includes this defines
  * `stored`, the type that messages are kept in. */
 #include "messages/convolve.h"
+#include "messages/prefetch.h"
 
 _Static_assert(WIDTH == 1 || WIDTH == PM_LANES, "a block is one variable or one per lane");
 
-#if defined(__GNUC__) && WIDTH > 1
-#define PREFETCH(array, at)                                                                                  \
-    __builtin_prefetch((void *)((uintptr_t)(array) + (uintptr_t)(at) * sizeof *(array)), 0, 2)
+#if WIDTH > 1
+#define PREFETCH PM_PREFETCH
 #else
 #define PREFETCH(array, at) ((void)(at))
-#endif
-/* A line that another core has read must be taken back before it is written. */
-#if defined(__GNUC__) && defined(__AVX2__) && WIDTH > 1
-#define PREFETCH_TO_WRITE(array, at) __asm__ volatile("prefetchw (%0)" : : "r"((array) + (at)))
-#else
-#define PREFETCH_TO_WRITE PREFETCH
 #endif
 
 /* A pm_sum for each lane. */
@@ -58,6 +52,15 @@ PM_INLINE void add_lanes(lane_sums *restrict sums, const double *restrict terms)
         pm_sum_add(&sum, terms[l]);
         sums->high[l] = sum.high, sums->low[l] = sum.low;
     }
+}
+
+/* Asks for the wiring of the blocks to come. */
+PM_INLINE void prefetch_wiring(const pm_network *network, int64_t index, int step)
+{
+    const pm_block_info *block = &network->blocks[index];
+    PREFETCH(block, 16 * step);
+    for (int32_t p = 0; WIDTH > 1 && p < block->n_later + block->n_earlier; p += 2)
+        PREFETCH(network->ports, block->port + 32 * step + p);
 }
 
 PM_INLINE bool gathers(const pm_port *port) { return WIDTH > 1 && port->sources; }
