@@ -3,17 +3,33 @@
 
 /* In nats: balancing ends when as many passes again would not raise its lower bound by this much. */
 #define SETTLED 0.25
-enum { LEAST_PASSES = 10, EVEN_PASSES = 8, ROWS_AT_ONCE = 4, BAND_WIDTH = 144, POSTED_ROWS = 16 };
+/* In nats: a tile rests while no message in it or beside it changes by more in all. */
+#define STILL 1e-2
+enum {
+    LEAST_PASSES = 10,
+    EVEN_PASSES = 8,
+    ROWS_AT_ONCE = 4,
+    TILE_HEIGHT = 16,
+    TILE_WIDTH = 24,
+    BAND_TILES = 3
+};
 enum { UP, LEFT, DOWN, RIGHT, N_SIDES };
 
-/* One pass. Bands of columns follow each other down the rows, or up them from the other side. */
+typedef struct {
+    double bounds[2]; /* its part of the lower bound, in the last pass each way */
+    int moved;        /* the last pass that changed its messages */
+} tile;
+
+/* One pass. Bands of tiles follow each other down the rows, or up them from the other side. */
 typedef struct {
     const pm_lattice_costs *costs;
     double *messages; /* by variable, side and label: what that side's edge tells the variable */
     double *scratch;  /* by band */
-    double *bounds;   /* by band: its part of the lower bound */
-    int64_t *progress, n_bands;
-    bool back, even;
+    tile *tiles;
+    int64_t *progress, n_down, n_across;
+    int number;
+    double change; /* in a tile's own copy: of its messages */
+    int back, even;
 } pass;
 
 PM_INLINE int64_t scratch_size(int64_t k) { return pm_round_up(2 * k, 16); }
@@ -43,7 +59,7 @@ PM_INLINE double *table_on(const pm_lattice_costs *costs, int64_t i, int side, i
 }
 
 /* Passes a share of the belief through one edge. Gives the constant that it took out. */
-PM_INLINE double send(const pass *self, int64_t i, int side, int k, double share, const double *belief,
+PM_INLINE double send(pass *self, int64_t i, int side, int k, double share, const double *belief,
                       double *restrict sent)
 {
     const double *table = table_on(self->costs, i, side, k), *in = self->messages + (i * N_SIDES + side) * k;
@@ -55,12 +71,14 @@ PM_INLINE double send(const pass *self, int64_t i, int side, int k, double share
     }
     double least = least_of(sent, k);
     double *out = self->messages + (neighbour(self->costs, i, side) * N_SIDES + (side ^ 2)) * k;
-    for (int b = 0; b < k; b++) out[b] = sent[b] - least;
+    double change = 0;
+    for (int b = 0; b < k; b++) change += fabs(sent[b] - least - out[b]), out[b] = sent[b] - least;
+    self->change += change;
     return least;
 }
 
 /* Passing cost onward, as TRW-S does, carries it far; the last passes spread it evenly. */
-PM_INLINE double visit(const pass *self, int64_t y, int64_t x, int k, double *restrict scratch)
+PM_INLINE double visit(pass *self, int64_t y, int64_t x, int k, double *restrict scratch)
 {
     const pm_lattice_costs *costs = self->costs;
     int64_t i = y * costs->width + x;
@@ -75,40 +93,59 @@ PM_INLINE double visit(const pass *self, int64_t y, int64_t x, int k, double *re
 }
 
 /* Each variable waits for the one before it, so a few rows go together, each a column behind the last. */
-PM_INLINE double visit_rows(const pass *shared, int64_t top, int64_t first, int64_t end, int k,
-                            double *restrict scratch)
+PM_INLINE void visit_tile(const pass *shared, int64_t down, int64_t across, int k, double *restrict scratch)
 {
     pm_lattice_costs costs = *shared->costs;
     pass self = *shared;
     self.costs = &costs;
-    int64_t n_rows = PM_MIN(ROWS_AT_ONCE, costs.height - top);
+    int64_t top = down * TILE_HEIGHT, height = PM_MIN(TILE_HEIGHT, costs.height - top);
+    int64_t left = across * TILE_WIDTH, width = PM_MIN(TILE_WIDTH, costs.width - left);
     double bound = 0;
-    for (int64_t front = first; front < end + n_rows - 1; front++)
-        for (int64_t r = PM_MAX(0, front - end + 1); r < PM_MIN(n_rows, front - first + 1); r++) {
-            int64_t y = top + r, x = front - r;
-            bound += visit(&self, self.back ? costs.height - 1 - y : y, self.back ? costs.width - 1 - x : x,
-                           k, scratch);
-        }
-    return bound;
+    for (int64_t first = 0; first < height; first += ROWS_AT_ONCE)
+        for (int64_t front = 0; front < width + ROWS_AT_ONCE - 1; front++)
+            for (int64_t r = PM_MAX(0, front - width + 1);
+                 r < PM_MIN(PM_MIN(ROWS_AT_ONCE, height - first), front + 1); r++) {
+                int64_t y = first + r, x = front - r;
+                bound += visit(&self, top + (self.back ? height - 1 - y : y),
+                               left + (self.back ? width - 1 - x : x), k, scratch);
+            }
+    tile *own = &self.tiles[down * self.n_across + across];
+    own->bounds[self.back] = bound;
+    if (self.change > STILL) own->moved = self.number;
+}
+
+static bool is_still(const pass *self, int64_t down, int64_t across)
+{
+    const tile *own = &self->tiles[down * self->n_across + across];
+    int moved = own->moved;
+    if (down > 0) moved = PM_MAX(moved, own[-self->n_across].moved);
+    if (down + 1 < self->n_down) moved = PM_MAX(moved, own[self->n_across].moved);
+    if (across > 0) moved = PM_MAX(moved, own[-1].moved);
+    if (across + 1 < self->n_across) moved = PM_MAX(moved, own[1].moved);
+    return !self->even && moved < self->number - 2;
 }
 
 static int visit_band(void *argument, int64_t band, pm_run *run)
 {
     const pass *self = argument;
-    int64_t width = self->costs->width, height = self->costs->height;
-    int64_t first = band * width / self->n_bands, end = (band + 1) * width / self->n_bands;
     int k = self->costs->n_labels, status = PM_OK;
-    double bound = 0, two[4], three[6], *scratch = self->scratch + band * scratch_size(k);
-    for (int64_t top = 0; top < height; top += POSTED_ROWS) {
-        PM_TRY(band ? pm_await(run, &self->progress[band - 1], top + 1) : PM_OK);
-        for (int64_t y = top; y < PM_MIN(top + POSTED_ROWS, height); y += ROWS_AT_ONCE)
-            bound += k == 2   ? visit_rows(self, y, first, end, 2, two)
-                     : k == 3 ? visit_rows(self, y, first, end, 3, three)
-                              : visit_rows(self, y, first, end, k, scratch);
-        pm_post(run, &self->progress[band], top + 1);
-        PM_TRY(pm_poll(run));
+    double two[4], three[6], *scratch = self->scratch + band * scratch_size(k);
+    for (int64_t row = 0; row < self->n_down; row++) {
+        PM_TRY(band ? pm_await(run, &self->progress[band - 1], row + 1) : PM_OK);
+        for (int64_t t = band * BAND_TILES; t < PM_MIN((band + 1) * BAND_TILES, self->n_across); t++) {
+            int64_t down = self->back ? self->n_down - 1 - row : row,
+                    across = self->back ? self->n_across - 1 - t : t;
+            if (is_still(self, down, across)) continue;
+            if (k == 2)
+                visit_tile(self, down, across, 2, two);
+            else if (k == 3)
+                visit_tile(self, down, across, 3, three);
+            else
+                visit_tile(self, down, across, k, scratch);
+            PM_TRY(pm_poll(run));
+        }
+        pm_post(run, &self->progress[band], row + 1);
     }
-    self->bounds[band] = bound;
 done:
     return status;
 }
@@ -137,20 +174,23 @@ static void settle(const pass *self, int64_t y, int64_t x, double *restrict beli
 int PM_ISA(pm_lattice_balance)(const pm_lattice_costs *costs, int most_passes, pm_run *run)
 {
     pm_arena arena = {0};
-    int64_t k = costs->n_labels, n_bands = pm_ceil_div(costs->width, BAND_WIDTH);
-    pass self = {.costs = costs, .n_bands = n_bands};
+    pass self = {.costs = costs,
+                 .n_down = pm_ceil_div(costs->height, TILE_HEIGHT),
+                 .n_across = pm_ceil_div(costs->width, TILE_WIDTH)};
+    int64_t k = costs->n_labels, n_bands = pm_ceil_div(self.n_across, BAND_TILES),
+            n_tiles = self.n_down * self.n_across;
     self.messages = PM_NEW(&arena, double, N_SIDES * k * costs->height * costs->width);
     self.scratch = PM_NEW(&arena, double, scratch_size(k) * n_bands);
-    self.bounds = PM_NEW(&arena, double, n_bands), self.progress = PM_NEW(&arena, int64_t, n_bands);
+    self.tiles = PM_NEW(&arena, tile, n_tiles), self.progress = PM_NEW(&arena, int64_t, n_bands);
     int status;
     PM_TRY(pm_arena_status(&arena));
     double last = 0;
     for (int done = 0, n_passes = most_passes; done < n_passes + EVEN_PASSES; done++) {
-        self.back = done % 2, self.even = done >= n_passes;
+        self.number = done, self.back = done % 2, self.even = done >= n_passes;
         memset(self.progress, 0, (size_t)n_bands * sizeof *self.progress);
         PM_TRY(pm_parallel(run, n_bands, visit_band, &self));
         double bound = 0;
-        for (int64_t band = 0; band < n_bands; band++) bound += self.bounds[band];
+        for (int64_t t = 0; t < n_tiles; t++) bound += self.tiles[t].bounds[self.back];
         if (!self.even && done >= LEAST_PASSES && (bound - last) * done < SETTLED) n_passes = done + 1;
         last = bound;
     }

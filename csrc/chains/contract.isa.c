@@ -1,10 +1,13 @@
 /* Sums out a lattice row by row, keeping the result as a matrix product state of low rank. */
+#include "chains/lanes.h"
+
 #include "chains/lattice.h"
 
 /* No potential is 0, so that no row is a dead end and no product becomes subnormal. */
 #define MOST_COST 50.0
 /* The share of the squared norm that truncation may drop: just above rounding. */
 #define TOLERANCE 1e-13
+enum { HALF = 4, BLOCK = 2 * HALF };
 
 typedef struct {
     pm_lattice *lattice;
@@ -41,21 +44,37 @@ PM_INLINE double dot(const double *a, const double *b, int64_t count)
 
 PM_INLINE void clear(double *values, int64_t count) { memset(values, 0, (size_t)count * sizeof *values); }
 
-/* product = a b, for a matrix a whose entry (r, t) is a[r * down + t * along]. */
+/* product = a b, for a matrix a whose entry (r, t) is a[r * down + t * along]. The rows are short, so this
+ * works in whole blocks of columns, and reads up to a block past the end of b. */
 PM_INLINE void multiply(double *restrict product, const double *a, int64_t down, int64_t along,
                         const double *b, int64_t n_rows, int64_t n_inner, int64_t n_columns)
 {
-    clear(product, n_rows * n_columns);
     for (int64_t r = 0; r < n_rows; r++)
-        for (int64_t t = 0; t < n_inner; t++)
-            add_scaled(product + r * n_columns, a[r * down + t * along], b + t * n_columns, n_columns);
+        for (int64_t first = 0; first < n_columns; first += BLOCK) {
+            double low[HALF] = {0}, high[HALF] = {0};
+            for (int64_t t = 0; t < n_inner; t++) {
+                double scale = a[r * down + t * along];
+                const double *values = b + t * n_columns + first;
+                PM_LANE_LOOP
+                for (int c = 0; c < HALF; c++)
+                    low[c] += scale * values[c], high[c] += scale * values[HALF + c];
+            }
+            /* What runs over into the next row is overwritten in its turn. */
+            int64_t at = r * n_columns + first, room = n_rows * n_columns - at;
+            if (room >= BLOCK)
+                memcpy(product + at, low, sizeof low), memcpy(product + at + HALF, high, sizeof high);
+            else
+                for (int c = 0; c < BLOCK; c++)
+                    if (c < room) product[at + c] = c < HALF ? low[c] : high[c - HALF];
+        }
 }
 
 static void normalise(double *values, int64_t count)
 {
-    double most = 1e-300;
-    for (int64_t t = 0; t < count; t++) most = PM_MAX(most, fabs(values[t]));
-    double scale = 1 / most;
+    /* Sizes order as their bits do, and a maximum of integers vectorises. */
+    int64_t most = (int64_t)pm_double_bits(1e-300);
+    for (int64_t t = 0; t < count; t++) most = PM_MAX(most, (int64_t)pm_double_bits(fabs(values[t])));
+    double scale = 1 / pm_bits_double((uint64_t)most);
     for (int64_t t = 0; t < count; t++) values[t] *= scale;
 }
 
@@ -93,18 +112,17 @@ static void grow(const contraction *self, int64_t x)
     int64_t left = self->ranks[x], right = self->ranks[x + 1];
     const double *site = self->sites + x * self->stride, *down = self->row.down + x * k * k;
     double *grown = self->grown + x * self->stride, *grams = self->grams + x * self->stride;
-    clear(grown, k * left * right);
+    double *scales = self->diagonal;
     for (int64_t a = 0; a < k; a++) {
         double *matrix = grown + a * left * right, *before = self->small, *half = self->open;
-        for (int64_t b = 0; b < k; b++)
-            for (int64_t r = 0; r < left; r++)
-                add_scaled(matrix + r * right, self->row.own[x * k + a] * down[a * k + b],
-                           site + (r * k + b) * right, right);
-        clear(before, left * left);
-        before[0] = x == 0;
-        for (int64_t c = 0; c < k && x > 0; c++) {
-            double potential = self->row.right[((x - 1) * k + c) * k + a];
-            add_scaled(before, potential * potential, grams - self->stride + c * left * left, left * left);
+        for (int64_t b = 0; b < k; b++) scales[b] = self->row.own[x * k + a] * down[a * k + b];
+        for (int64_t r = 0; r < left; r++)
+            multiply(matrix + r * right, scales, 0, 1, site + r * k * right, 1, k, right);
+        before[0] = 1;
+        if (x > 0) {
+            const double *potentials = self->row.right + (x - 1) * k * k + a;
+            for (int64_t c = 0; c < k; c++) scales[c] = potentials[c * k] * potentials[c * k];
+            multiply(before, scales, 0, 1, grams - self->stride, 1, k, left * left);
         }
         multiply(half, before, left, 1, matrix, left, left, right);
         multiply(grams + a * right * right, matrix, 1, right, half, right, left, right);
@@ -207,8 +225,8 @@ int PM_ISA(pm_lattice_contract)(pm_lattice *lattice, const pm_lattice_costs *cos
     double **by_column[] = {&self.sites, &self.grown, &self.grams};
     double **scratch[] = {&self.carried, &self.open,     &self.weighed,
                           &self.columns, &self.diagonal, &self.small};
-    for (int t = 0; t < 3; t++) *by_column[t] = PM_NEW(&arena, double, width *self.stride);
-    for (int t = 0; t < 6; t++) *scratch[t] = PM_NEW(&arena, double, k *self.stride);
+    for (int t = 0; t < 3; t++) *by_column[t] = PM_NEW(&arena, double, width *self.stride + BLOCK);
+    for (int t = 0; t < 6; t++) *scratch[t] = PM_NEW(&arena, double, k *self.stride + BLOCK);
     self.ranks = PM_NEW(&arena, int32_t, width + 1), self.new_ranks = PM_NEW(&arena, int32_t, width + 1);
     PM_TRY(arena.failed ? PM_NO_MEMORY : pm_arena_status(&lattice->arena));
 

@@ -15,6 +15,12 @@ typedef struct {
     float *next, *weights;
 } walk;
 
+/* The product of a few probabilities, which one logarithm serves. So few that neither side underflows. */
+enum { FACTORS_AT_ONCE = 8 };
+typedef struct {
+    double above[PM_LANES], below[PM_LANES];
+} fraction;
+
 PM_INLINE void add_scaled(float *restrict sum, float scale, const float *restrict lanes)
 {
     EACH_LANE(l) sum[l] += scale * lanes[l];
@@ -84,9 +90,9 @@ PM_INLINE void sum_leftward(const walk *self, int32_t k, int64_t y, const pm_lab
     }
 }
 
-/* Draws variable i's labels, if there is a generator, and adds the logarithms of their probabilities. */
+/* Draws variable i's labels, if there is a generator, and multiplies `odds` by their probabilities. */
 PM_INLINE void choose(const walk *self, int32_t k, int64_t i, pm_label *restrict labels,
-                      lane_random *restrict random, double *restrict logs)
+                      lane_random *restrict random, fraction *restrict odds)
 {
     const pm_model *model = self->lattice->model;
     int32_t chosen[PM_LANES];
@@ -111,7 +117,7 @@ PM_INLINE void choose(const walk *self, int32_t k, int64_t i, pm_label *restrict
     }
     for (int32_t a = 0; a < k; a++)
         EACH_LANE(l) share[l] += (float)(chosen[l] == a) * LANES_OF(weights, a)[l];
-    EACH_LANE(l) logs[l] += pm_logf(share[l] / total[l]);
+    EACH_LANE(l) odds->above[l] *= share[l], odds->below[l] *= total[l];
 }
 
 PM_INLINE void draw_rightward(const walk *self, int32_t k, int64_t y, pm_label *state, const float *site,
@@ -119,6 +125,7 @@ PM_INLINE void draw_rightward(const walk *self, int32_t k, int64_t y, pm_label *
 {
     const pm_lattice *lattice = self->lattice;
     int32_t left = 1;
+    fraction odds;
     EACH_LANE(l) self->vector[l] = 1;
     for (int64_t x = 0, i = y * lattice->width; x < lattice->width; x++, i++) {
         int32_t right = x + 1 < lattice->width ? lattice->ranks[i + 1] : 1;
@@ -131,7 +138,10 @@ PM_INLINE void draw_rightward(const walk *self, int32_t k, int64_t y, pm_label *
             EACH_LANE(l) LANES_OF(self->weights, a)[l] = sum[l];
         }
         pm_label *labels = LANES_OF(state, pm_lattice_variable(lattice, i));
-        choose(self, k, pm_lattice_variable(lattice, i), labels, random, logs);
+        if (x % FACTORS_AT_ONCE == 0) EACH_LANE(l) odds.above[l] = odds.below[l] = 1;
+        choose(self, k, pm_lattice_variable(lattice, i), labels, random, &odds);
+        if ((x + 1) % FACTORS_AT_ONCE == 0 || x + 1 == lattice->width)
+            EACH_LANE(l) logs[l] += pm_log(odds.above[l] / odds.below[l]);
         for (int32_t s = 0; s < right; s++) EACH_LANE(l) LANES_OF(self->next, s)[l] = 0;
         for (int32_t a = 0; a < k && right > 1; a++) {
             float taken[PM_LANES];

@@ -8,7 +8,6 @@
 #define MESSAGE_TOLERANCE 1e-3f
 #define RETURN_TOLERANCE 2e-2f
 enum { PATTERN_AXES = 4, PATTERN_COLUMNS = 1 << PATTERN_AXES };
-#define EACH_LANE(l) PM_LANE_LOOP for (int l = 0; l < PM_LANES; l++)
 
 /* Finds each entry of a clique in a table over some of its axes: at far[row] + near[column]. */
 typedef struct {

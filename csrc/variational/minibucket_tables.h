@@ -55,9 +55,9 @@ static REAL NAME(greatest)(const REAL *restrict values, int32_t count)
     REAL lanes[PM_LANES], top = -INFINITY;
     int32_t t = 0;
     if (count >= PM_LANES) {
-        EACH_LANE(l) lanes[l] = values[l];
+        PM_LANE_LOOP for (int l = 0; l < PM_LANES; l++) lanes[l] = values[l];
         for (t = PM_LANES; t + PM_LANES <= count; t += PM_LANES)
-            EACH_LANE(l) lanes[l] = NAME(greater)(lanes[l], values[t + l]);
+            PM_LANE_LOOP for (int l = 0; l < PM_LANES; l++) lanes[l] = NAME(greater)(lanes[l], values[t + l]);
         for (int l = 0; l < 4; l++)
             top = NAME(greater)(top, NAME(greater)(NAME(greater)(lanes[l], lanes[l + 4]),
                                                    NAME(greater)(lanes[l + 8], lanes[l + 12])));

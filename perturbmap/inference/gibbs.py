@@ -36,6 +36,8 @@ LEAST_STEPS = 3
 # Keeps the rounding of a tally's float32 sums far below their noise.
 MOST_STEPS_AT_ONCE, LEAST_ROUNDS = 2048, 16
 GUIDED_SHARE = 0.6
+# Weighted draws go on for up to this many steps, unless their errors need under this share of the pilot.
+USUAL_DRAW_STEPS, TINY_SHARE = 8, 1 / 64
 MOST_THINNING = 32
 WARM_BATCHES = 8
 LABELS_AT_ONCE = 2**26
@@ -132,21 +134,47 @@ def _tally_parts(job: _Stretch, first: int, count: int, run: Run, by_round: bool
     return total
 
 
-def _steps_needed(chains: Draws | Ladders, most_steps: int, context: Context) -> int:
-    """As many as a pilot run says will make the errors small, within the limit."""
-    least, most = (LEAST_STEPS, MOST_PILOT_STEPS) if isinstance(chains, Ladders) else (1, 4)
-    n_steps = int(np.clip(most_steps // 12, least, most))
-    if most_steps < 5 * n_steps:
-        return most_steps
-    tally = chains.empty_tally(edges=False)
+def _steps_wanted(tally: Tally, n_steps: float, sampler: Sampler, context: Context) -> float:
+    """As many as a pilot run of `n_steps` says will make the errors small."""
+    error = float(tally.shares()[1].sum()) * (1 + sampler.kernel.binary) / sampler.model.n_variables
+    return n_steps * context.effort * (error / SMALL_ERROR) ** 2
+
+
+def _run(chains: Draws | Ladders, n_steps: int, edges: bool, context: Context) -> Tally:
+    job = _Stretch(chains, n_steps, edges, context.key())
+    if context.cluster is not None and _is_portable(chains):
+        return joined(context.spread(_tally_parts, job, chains.n_parts, "batch"))
+    with context.run(job.n_rounds, "round") as run:
+        return _tally_parts(job, 0, chains.n_parts, run, by_round=True)
+
+
+def _tally_draws(draws: Draws, work: float, edges: bool, context: Context) -> Tally:
+    most_steps = math.ceil(GUIDED_SHARE * work / draws.work)
     with context.run() as run:
-        chains.advance(n_steps, context.key(), run, 0, tally)
-    error = (
-        float(tally.shares()[1].sum()) * (1 + chains.sampler.kernel.binary) / chains.sampler.model.n_variables
-    )
-    # A short pilot can miss rare moves, so it never cuts the run below an eighth.
-    needed = max(n_steps * context.effort * (error / SMALL_ERROR) ** 2, 2 * n_steps, most_steps // 8)
-    return min(math.ceil(needed), most_steps - n_steps)
+        tally, done = draws.tally_pilot(edges, context.key(), run)
+    draws, wanted = draws.without_pilot(), _steps_wanted(tally, done, draws.sampler, context)
+    usual = min(max(most_steps // 6, 2), USUAL_DRAW_STEPS) if wanted > TINY_SHARE * done else 0
+    needed = max(min(max(wanted, usual, most_steps // 8), most_steps), 1 / (draws.efficiency * draws.n_parts))
+    if (more := math.ceil(needed - done - 0.5)) > 0:
+        tally.add(_run(draws, more, edges, context))
+    return tally
+
+
+def _tally_ladders(ladders: Ladders, work: float, edges: bool, context: Context) -> Tally:
+    n_steps = most_steps = max(int(work / ladders.work), LEAST_STEPS)
+    _burn_in(ladders, min(-(-most_steps // 12), MOST_PILOT_STEPS), most_steps, context)
+    n_pilot = int(np.clip(most_steps // 12, LEAST_STEPS, MOST_PILOT_STEPS))
+    if most_steps >= 5 * n_pilot:
+        pilot = ladders.empty_tally(edges=False)
+        with context.run() as run:
+            ladders.advance(n_pilot, context.key(), run, 0, pilot)
+        # A short pilot can miss rare moves, so it never cuts the run below an eighth.
+        needed = max(_steps_wanted(pilot, n_pilot, ladders.sampler, context), 2 * n_pilot, most_steps // 8)
+        n_steps = min(math.ceil(needed), most_steps - n_pilot)
+        del pilot
+    if more := n_steps // 8:
+        _burn_in(ladders, more, more, context)
+    return _run(ladders, n_steps - more, edges, context)
 
 
 def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
@@ -159,22 +187,8 @@ def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
     work = budget(model, context.effort)
     chains = _chains_for(model, edges, work, context)
     if isinstance(chains, Draws):
-        n_steps = _steps_needed(chains, math.ceil(GUIDED_SHARE * work / chains.work), context)
-        n_steps = max(n_steps, math.ceil(1 / (chains.efficiency * chains.n_parts)))
-    else:
-        most_steps = max(int(work / chains.work), LEAST_STEPS)
-        _burn_in(chains, min(-(-most_steps // 12), MOST_PILOT_STEPS), most_steps, context)
-        n_steps = _steps_needed(chains, most_steps, context)
-        if more := n_steps // 8:
-            _burn_in(chains, more, more, context)
-            n_steps -= more
-    job = _Stretch(chains, n_steps, edges, context.key())
-    if context.cluster is not None and _is_portable(chains):
-        tally = joined(context.spread(_tally_parts, job, chains.n_parts, "batch"))
-    else:
-        with context.run(job.n_rounds, "round") as run:
-            tally = _tally_parts(job, 0, chains.n_parts, run, by_round=True)
-    return tally.marginals(model, places, may_stick=isinstance(chains, Ladders))
+        return _tally_draws(chains, work, edges, context).marginals(model, places, may_stick=False)
+    return _tally_ladders(chains, work, edges, context).marginals(model, places, may_stick=True)
 
 
 def _resample_batches(

@@ -52,6 +52,12 @@ class Tally:
         )
         return cls(sums, np.zeros((n_parts, sums.shape[-1])), pairs if edges else None)
 
+    def first_parts(self, count: int) -> "Tally":
+        """A view, not a copy."""
+        return Tally(
+            self.sums[:count], self.totals[:count], None if self.pairs is None else self.pairs[:count]
+        )
+
     def records(self, weights: Singles, n_sweeps: int) -> tuple[Singles, Singles | None]:
         """The arrays that some sweeps with these weights for the lanes are about to add to."""
         self.totals += n_sweeps * weights.reshape(len(self.totals), -1, self.totals.shape[1]).sum(

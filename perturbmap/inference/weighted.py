@@ -68,6 +68,7 @@ class Draws:
     n_parts: int
     usual_log_weight: float
     efficiency: float  # the effective share of the draws
+    pilot: tuple[State, Floats]  # the draws that showed that, and their log weights
 
     @property
     def sampler(self) -> Sampler:
@@ -82,6 +83,9 @@ class Draws:
     def work(self) -> float:
         return self.n_parts * (self.guide.work + self.n_sweeps * self.sampler.kernel.work)
 
+    def without_pilot(self) -> "Draws":
+        return replace(self, pilot=(self.pilot[0][:0].copy(), np.empty(0)))
+
     def part(self, first: int, count: int) -> "Draws":
         return replace(self, n_parts=count)
 
@@ -91,16 +95,26 @@ class Draws:
     def advance(self, n_steps: int, key: bytes, run: Run, first: int, tally: Tally) -> None:
         for step in range(n_steps):
             state, logs = self.guide.draw(self.n_parts, derived_key(key, 2 * step), run, first)
-            # The limit keeps float32 sums finite; a weight near it is all that counts anyway.
-            weights = np.exp(np.minimum(logs - self.usual_log_weight, 60))
-            chains = Ladders(self.sampler, np.ones(1), state[:, None], clusters=False)
-            chains.advance(
-                self.n_sweeps // SWEEPS_PER_STEP, derived_key(key, 2 * step + 1), run, first, tally, weights
-            )
+            self._sweep(state, logs, derived_key(key, 2 * step + 1), run, first, tally)
+
+    def _sweep(self, state: State, logs: Floats, key: bytes, run: Run, first: int, tally: Tally) -> None:
+        # The limit keeps float32 sums finite; a weight near it is all that counts anyway.
+        weights = np.exp(np.minimum(logs - self.usual_log_weight, 60))
+        chains = Ladders(self.sampler, np.ones(1), state[:, None], clusters=False)
+        chains.advance(self.n_sweeps // SWEEPS_PER_STEP, key, run, first, tally, weights)
+
+    def tally_pilot(self, edges: bool, key: bytes, run: Run) -> tuple[Tally, float]:
+        """The pilot's draws as the start of a run, and how many steps they amount to."""
+        (state, logs), tally = self.pilot, self.empty_tally(edges)
+        for first in range(0, len(state), self.n_parts):
+            batches = state[first : first + self.n_parts]
+            weights = logs[first * LANES :][: len(batches) * LANES]
+            self._sweep(batches, weights, key, run, first, tally.first_parts(len(batches)))
+        return tally, len(state) / self.n_parts
 
 
-def _pilot(guide: Guide | EnvelopeGuide, edges: bool, context: Context) -> tuple[Draws, State, Floats] | None:
-    """Chains from a guide, and some of its draws with their log weights. None if all were forbidden."""
+def _pilot(guide: Guide | EnvelopeGuide, edges: bool, context: Context) -> Draws | None:
+    """Chains from a guide. None if all of its first draws were forbidden."""
     affordable = PILOT_SHARE * budget(guide.sampler.model, context.effort) / guide.work
     n_batches = 2 * int(np.clip(affordable, LEAST_PILOT_BATCHES, MOST_PILOT_BATCHES) / 2)
     with context.run() as run:
@@ -109,15 +123,15 @@ def _pilot(guide: Guide | EnvelopeGuide, edges: bool, context: Context) -> tuple
         return None
     weights = np.exp(logs - top)
     efficiency = float(weights.mean() ** 2 / np.mean(weights**2))
-    return Draws(guide, max(most_parts(guide.sampler, edges), 2), top, efficiency), state, logs
+    return Draws(guide, max(most_parts(guide.sampler, edges), 2), top, efficiency, (state, logs))
 
 
 def from_lattice(sampler: Sampler, edges: bool, context: Context) -> Draws | State | None:
     """Chains from the lattice's guide if its weights are even enough, or else its best draws as a start."""
     guide = guide_for(sampler.model, context, sampler)
-    if guide is None or (pilot := _pilot(guide, edges, context)) is None:
+    if guide is None or (draws := _pilot(guide, edges, context)) is None:
         return None
-    draws, state, logs = pilot
+    state, logs = draws.pilot
     if draws.efficiency * len(logs) >= LEAST_EFFECTIVE_DRAWS:
         return draws
     return pack(unpack(state, sampler.model.shape)[np.argsort(-logs, kind="stable")[:LANES]])
@@ -134,5 +148,4 @@ def from_envelope(sampler: Sampler, edges: bool, context: Context) -> Draws | No
         closest = envelope if gap <= USABLE_GAP else closest
         if gap <= CLOSE_GAP:
             break
-    pilot = None if closest is None else _pilot(EnvelopeGuide(sampler, closest), edges, context)
-    return None if pilot is None else pilot[0]
+    return None if closest is None else _pilot(EnvelopeGuide(sampler, closest), edges, context)
