@@ -24,7 +24,7 @@ from perturbmap.inference import (
 )
 from perturbmap.inference.results import LogPartition, Marginals, Samples
 from perturbmap.model.mrf import MRF, check_model
-from perturbmap.model.rounding import log_doubt
+from perturbmap.model.rounding import hides_small_costs, log_doubt
 from perturbmap.perturbation.runner import MAX_DRAWS
 
 PARTITION_METHODS: dict[str, Callable[[MRF, Context], LogPartition]] = {
@@ -100,7 +100,11 @@ def marginals(
     """
     check_model(model)
     infer = _validate.choice("method", method, MARGINAL_METHODS)
-    return infer(model, bool(edges), Context(rng=rng, workers=workers, progress=progress, effort=effort))
+    found = infer(model, bool(edges), Context(rng=rng, workers=workers, progress=progress, effort=effort))
+    # Elimination watches its own sums.
+    if found.exact and found.method != "exact" and hides_small_costs(model, found.probabilities.argmax(-1)):
+        return replace(found, exact=False)
+    return found
 
 
 def sample(
@@ -124,7 +128,11 @@ def sample(
     n_samples = _validate.integer("n_samples", n_samples, 1, MAX_DRAWS)
     context = Context(rng=rng, workers=workers, progress=progress, effort=effort)
     if alpha is None:
-        return infer(model, n_samples, context)
-    if method != "rejection":
+        found = infer(model, n_samples, context)
+    elif method == "rejection":
+        found = rejection.sample(model, n_samples, context, _validate.number("alpha", alpha, -1))
+    else:
         raise ValueError(f"alpha belongs to method='rejection', not to {method!r}")
-    return rejection.sample(model, n_samples, context, _validate.number("alpha", alpha, -1))
+    if found.exact and found.method != "exact" and hides_small_costs(model, found.labels[0]):
+        return replace(found, exact=False)
+    return found

@@ -25,3 +25,15 @@ def test_marginals_under_a_cost_that_must_be_paid_somewhere(weight, exact):
     for model in (chain, ring):
         assert pm.marginals(model).exact == pm.sample(model, rng=0).exact == exact
     assert pm.marginals(chain).probabilities[1, 0] == pytest.approx(1 / (1 + np.exp(-1))) or not exact
+
+
+@pytest.mark.parametrize(
+    ("model", "exact"),
+    [
+        (pm.MRF([[0, np.inf], [0, 1], [np.inf, 0]], [(0, 1), (1, 2)], weights=1e45), False),
+        (pm.MRF([[0, 1e45], [0, 1]], [(0, 1)], [[0, 0], [-1e45, -1e45]]), False),
+        (pm.MRF([[0, 1e45], [0, 1]], [(0, 1)]), True),
+    ],
+)
+def test_messages_and_coupling_are_exact_only_if_huge_costs_are_avoided(model, exact):
+    assert pm.marginals(model, "sum_product").exact == pm.sample(model, 1, "cftp", rng=0).exact == exact
