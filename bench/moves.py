@@ -1,4 +1,4 @@
-"""Expansion and swap beside GCO, on one thread: one solve, and perturbed draws.
+"""Expansion and swap beside GCO, on one thread, on grids and on graphs: one solve, and perturbed draws.
 
 python -m bench.moves [--data DATA], where DATA adds the Middlebury stereo models.
 GCO gets int32 costs and runs to convergence. Its draws start from its unperturbed labels, and its time leaves

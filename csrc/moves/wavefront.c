@@ -38,7 +38,7 @@ int pm_wavefront_run(const pm_wavefront *wave, int sweeps, pm_run *run)
     int threads = wave->bytes > CACHE_BYTES ? run->n_threads : 1;
     int64_t deepest = CACHE_BYTES / (1 + wave->bytes / wave->n_chunks * (wave->reach + 1));
     int64_t n_passes = pm_round_up(pm_ceil_div(sweeps, PM_CLIP(deepest, LEAST_DEPTH, 32)), threads);
-    self.wave = *wave, self.sweeps = sweeps,
+    self.wave = *wave, self.sweeps = sweeps;
     self.depth = (int)PM_MAX(LEAST_DEPTH, pm_ceil_div(sweeps, n_passes));
     n_passes = pm_ceil_div(sweeps, self.depth);
     memset(self.reached, 0, (size_t)n_passes * sizeof *self.reached);

@@ -16,6 +16,9 @@ typedef struct {
 
 void pm_completion_init(pm_completion *completion, const pm_signed_flow *flow, pm_arena *arena);
 
+/* Gives open variables the labels that pay no residual whatever the others take, as ties leave many. */
+int pm_completion_break_ties(pm_completion *completion, pm_run *run);
+
 /* Replaces each label of -1, greedily, breaking no hard constraint. PM_INFEASIBLE if that cannot be done. */
 int pm_completion_guess(pm_completion *completion, pm_run *run);
 

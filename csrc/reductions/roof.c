@@ -168,14 +168,20 @@ done:
 }
 
 /* Putting the labels that persist into any labelling never raises its energy. */
-static int complete(workspace *space, bool started, int effort, int32_t *labels, pm_run *run)
+static int complete(workspace *space, bool started, bool drawing, int32_t *labels, pm_run *run)
 {
     const int8_t *persistent = space->flow.labels;
     for (int64_t i = 0; i < space->flow.graph->network.n; i++)
         labels[i] = persistent[i] < 0 && started ? labels[i] : persistent[i];
     space->completion.labels = labels;
-    int status = pm_completion_guess(&space->completion, run);
-    return status == PM_OK ? PM_KERNEL(run, pm_completion_improve)(&space->completion, effort, run) : status;
+    int status;
+    /* Noise leaves no ties. */
+    if (!drawing) PM_TRY(pm_completion_break_ties(&space->completion, run));
+    PM_TRY(pm_completion_guess(&space->completion, run));
+    status =
+        PM_KERNEL(run, pm_completion_improve)(&space->completion, drawing ? DRAW_EFFORT : SOLVE_EFFORT, run);
+done:
+    return status;
 }
 
 int pm_roof_solve(const pm_model *model, bool started, int32_t *labels, uint8_t *persistent,
@@ -199,7 +205,7 @@ int pm_roof_solve(const pm_model *model, bool started, int32_t *labels, uint8_t 
         PM_TRY(pm_signed_finish(&space->flow, space->costs, INT64_MAX, &bound, run));
         magnitude = size + fabs(bound - cheapest);
     }
-    PM_TRY(complete(space, started, SOLVE_EFFORT, labels, run));
+    PM_TRY(complete(space, started, false, labels, run));
     for (int32_t i = 0; i < model->n; i++) persistent[i] = space->flow.labels[i] >= 0;
     double constant = pm_sum_value(self.constant);
     *outcome = (pm_outcome){PM_KERNEL(run, pm_energy)(model, model->unary, labels), bound + constant};
@@ -221,7 +227,7 @@ static int solve_again(const pm_plan *plan, void *opened, const double *unary, i
     PM_TRY(maximise(space, &bound, run));
     *outcome = (pm_outcome){INFINITY, bound + pm_sum_value(self->constant)};
     if (!(wanted & PM_WANT_LABELS)) goto done;
-    PM_TRY(complete(space, false, DRAW_EFFORT, labels, run));
+    PM_TRY(complete(space, false, true, labels, run));
     outcome->energy = PM_KERNEL(run, pm_energy)(plan->model, unary, labels);
 done:
     return status;

@@ -142,6 +142,14 @@ def test_models_without_frustration_are_solved():
         assert found.persistent.all()
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_ties_do_not_hide_the_optimum_of_a_model_without_frustration(sign):
+    rng = np.random.default_rng(0)
+    model = pm.MRF.grid(rng.integers(0, 2, (120, 120, 2)), weights=sign * rng.integers(0, 3, (2, 120, 120)))
+    for init in (None, rng.integers(0, 2, (120, 120))):
+        assert pm.solve(model, "qpbo", init=init).optimal
+
+
 def test_hard_constraints_are_met_or_proved_impossible():
     rng, outcomes = np.random.default_rng(0), set()
     for _ in range(150):
