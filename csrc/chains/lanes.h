@@ -2,16 +2,14 @@
 #ifndef PM_CHAINS_LANES_H
 #define PM_CHAINS_LANES_H
 
-/* GCC would unroll the loops over lanes early, fuse them or turn them into memset, and not vectorise. */
+/* GCC would fuse the loops over lanes or turn them into memset, and not vectorise. */
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("no-loop-unroll-and-jam", "no-tree-loop-distribute-patterns", "fp-contract=off")
-#define EACH_LANE(l) _Pragma("GCC unroll 4") for (int l = 0; l < PM_LANES; l++)
-#else
-#define EACH_LANE(l) for (int l = 0; l < PM_LANES; l++)
 #endif
 
 #include "chains/chains.h"
 
+#define EACH_LANE(l) PM_LANE_LOOP for (int l = 0; l < PM_LANES; l++)
 #define LANES_OF(array, i) ((array) + (int64_t)(i) * PM_LANES)
 
 /* Stands for +inf: above any finite cost, yet safe to add up and to multiply by 0. */

@@ -86,8 +86,9 @@ def is_affordable(model: MRF, effort: float) -> bool:
 def _widest(model: MRF, family: Family, budget: float, run: Run) -> MiniBuckets:
     n_free = 1 + np.count_nonzero(model.unary < math.inf) - model.n_variables
     size = min(MAX_CLIQUE, budget / 4, 8 * budget * min(1, model.n_labels / n_free))
-    if isinstance(model.topology, Grid) and n_free > MANY_VARIABLES:
-        size = min(size, 2.5 * budget / n_free)  # nearly all strips are inner ones, with full cliques
+    if isinstance(model.topology, Grid) and n_free > MANY_VARIABLES * (model.n_labels - 1) > 0:
+        # Nearly all strips are inner ones, with full cliques.
+        size = min(size, 2.5 * budget * (model.n_labels - 1) / n_free)
     while True:
         buckets = MiniBuckets(model._core, *family(max(2, int(size))), run)
         if buckets.n_entries <= budget or size < model.n_labels**2:
