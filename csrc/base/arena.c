@@ -9,7 +9,7 @@
 #define SLABS
 #endif
 
-enum { ALIGNMENT = 64, LARGE = 128 << 10, HUGE_PAGE = 2 << 20, LEAST_SLAB = 4 * HUGE_PAGE };
+enum { ALIGNMENT = 64, LARGE = 1 << 20, HUGE_PAGE = 2 << 20, LEAST_SLAB = 4 * HUGE_PAGE };
 
 /* Either the header of one array, or the record of a slab. */
 struct pm_block {

@@ -79,17 +79,9 @@ static int solve(const pm_plan *plan, void *opened, const double *unary, int wan
  * in any draw. */
 static int warm_up(pm_binary_plan_data *self, pm_cut *cut, pm_run *run)
 {
-    pm_cut_problem problem = {.capacities = &self->capacities, .costs = self->terms.costs};
-    int64_t violations;
-    int status, sweeps = self->network.edges ? 24 : 64;
-    PM_TRY(pm_cut_diffuse(cut, &self->capacities, &problem, sweeps, &violations, run));
-    while (violations * 8000 > self->network.n && sweeps < 400) {
-        sweeps *= 3;
-        pm_cut_focus(cut, sweeps / 4, run);
-        PM_TRY(pm_cut_diffuse_again(cut, &self->capacities, sweeps, &violations, run));
-    }
+    pm_cut_problem problem = {&self->capacities, self->terms.costs, .sweeps = self->network.edges ? 24 : 64};
+    int status = pm_cut_warm_up(cut, &problem, run);
     memcpy(self->flow, cut->flow, (size_t)self->network.n_flows * sizeof *cut->flow);
-done:
     return status;
 }
 
@@ -102,10 +94,12 @@ static int choose_sweeps(pm_binary_plan_data *self, pm_cut *cut, pm_arena *scrat
     int status;
     cut->gaps = PM_NEW(scratch, float, pm_round_up(self->network.n, PM_TILE));
     PM_TRY(pm_arena_status(scratch));
-    for (self->sweeps = 6; self->sweeps < 64; self->sweeps += self->sweeps / 2) {
+    for (self->sweeps = 4; self->sweeps < 150; self->sweeps += self->sweeps / 2) {
         int64_t violations;
         PM_TRY(pm_cut_diffuse(cut, &self->capacities, &pilot, self->sweeps, &violations, run));
-        if (violations * 5 < self->network.n) break;
+        if (violations * 200 < self->network.n ||
+            pm_cut_focus(cut, 2 + self->sweeps / 5, run) < self->network.n_flows)
+            break;
     }
 done:
     return status;

@@ -100,12 +100,13 @@ static int diffuse(batch *self, int sweeps, pm_run *run)
     for (int left = sweeps; left > 0; left--) {
         vector retained = v_all(retention(left)), share = v_all(gain_share(retention(left)));
         for (int64_t k = 0; k < cells; k += WIDTH) {
-            v_store(pressure + k, next_pressure(v_load(pressure + k), retained, v_load(excess + k)));
+            v_store(pressure + k,
+                    next_pressure(v_load(pressure + k), retained, v_scale(v_load(excess + k), share)));
             v_store(excess + k, v_load(slope + k));
         }
         for (int64_t e = 0; e < n_edges; e++) {
             int64_t from = edges[e].from * (int64_t)LANES, to = edges[e].to * (int64_t)LANES, at = e * LANES;
-            vector gain = v_scale(v_pairs(edges[e].gain), share), lowest = v_pairs(edges[e].lowest),
+            vector gain = v_pairs(edges[e].gain), lowest = v_pairs(edges[e].lowest),
                    highest = v_pairs(edges[e].highest);
             for (int64_t l = 0; l < LANES; l += WIDTH)
                 carry(flow + at + l,
@@ -163,7 +164,7 @@ static void judge(batch *self)
     }
 }
 
-static int finish(batch *self, int lane, int64_t budget, double *slack, pm_run *run)
+static int finish(batch *self, int lane, int64_t budget, pm_run *run)
 {
     const pm_lanes *lanes = &self->plan->lanes;
     pm_finisher *finisher = &self->finisher;
@@ -174,12 +175,7 @@ static int finish(batch *self, int lane, int64_t budget, double *slack, pm_run *
         bool corrected = next->doubted >> lane & 1 && pm_finisher_corrects(finisher, next->node);
         if (corrected || next->violated >> lane & 1) pm_finisher_examine(finisher, next->node);
     }
-    return pm_finisher_run(finisher, budget, slack, run);
-}
-
-PM_INLINE double masked(double value, int16_t mask)
-{
-    return pm_bits_double(pm_double_bits(value) & (uint64_t)mask);
+    return pm_finisher_run(finisher, budget, run);
 }
 
 /* What each lane's sides cost, but for the shared noise. Summing by chunks keeps the digits. */
@@ -215,29 +211,28 @@ static void find_energies(const batch *self, double energies[LANES])
     }
 }
 
+/* Doubles the sweeps until the finish is cheap enough that some more would not pay. */
 int PM_ISA(pm_lanes_pilot)(pm_binary_plan_data *plan, pm_run *run)
 {
     pm_lanes *lanes = &plan->lanes;
-    int64_t n_edges = lanes->network.n_flows;
-
-    int n_noisy = (int)PM_CLIP(8192 / lanes->network.n, 1, PM_LANES), status;
+    int n_noisy = (int)PM_CLIP(16384 / lanes->network.n, 1, PM_LANES), status;
+    double steps_per_sweep = (double)(lanes->network.n_flows + 1) * n_noisy / PM_SWEEPS_PER_STEP;
     batch self = {.plan = NULL};
     PM_TRY(open_batch(&self, plan));
     PM_TRY(load(&self, pm_noise_of_draw(plan, PM_PILOT_NOISE, 0), n_noisy, false, run));
-    /* A large graph gets few draws to pay for its pilot, so that takes longer strides. */
-    for (lanes->sweeps = n_noisy > 1 ? 8 : 20;;
-         lanes->sweeps += n_noisy > 1 ? lanes->sweeps / 2 : 3 * lanes->sweeps / 2) {
+    for (lanes->sweeps = 16; lanes->sweeps < PM_MOST_SWEEPS / 8; lanes->sweeps *= 2) {
         PM_TRY(diffuse(&self, lanes->sweeps, run));
-
-        if (lanes->sweeps >= PM_MOST_SWEEPS / 16) break;
         judge(&self);
-        int64_t budget = lanes->sweeps * n_edges * n_noisy / PM_SWEEPS_PER_STEP;
-        for (int l = 0; l < n_noisy && budget >= 0; l++) {
-            double slack;
-            PM_TRY(finish(&self, l, budget, &slack, run));
-            budget -= self.finisher.work;
+        double cost = lanes->sweeps * steps_per_sweep, left = 3 * cost;
+        for (int l = 0; l < n_noisy && left >= 0; l++) {
+            PM_TRY(finish(&self, l, (int64_t)left, run));
+            left -= (double)self.finisher.work;
         }
-        if (budget >= 0) break;
+        if (left < 0) continue;
+        /* The finish falls as a high power of the sweeps, and the sum is least where it costs half of them.
+         */
+        lanes->sweeps = (int)(lanes->sweeps * PM_MAX(sqrt(sqrt(2 * (3 - left / cost))), 0.5));
+        break;
     }
 done:
     pm_arena_free(&self.arena);
@@ -265,7 +260,8 @@ static int draw_batch(void *argument, int64_t index, pm_run *run)
     PM_TRY(diffuse(self, plan->lanes.sweeps, run));
     judge(self);
     for (int l = 0; l < n_lanes; l++) {
-        PM_TRY(finish(self, l, INT64_MAX, &slacks[l], run));
+        PM_TRY(finish(self, l, INT64_MAX, run));
+        slacks[l] = pm_finisher_end(&self->finisher);
         for (int64_t i = 0; draws->labels && i < n; i++)
             draws->labels[(first + l) * n + i] = -self->side[plan->lanes.place[i] * (int64_t)LANES + l];
     }

@@ -8,6 +8,8 @@
 #define PM_CUT_H
 
 #include "cut/finish.h"
+#include "cut/slices.h"
+#include "cut/wavefront.h"
 #include "draws/noise.h"
 
 /* The tiles of a network of bands that the next round sweeps. Edges that leave them keep their flow. */
@@ -23,14 +25,18 @@ typedef struct {
 /* One thread's workspace for any number of problems on one network. */
 typedef struct {
     const pm_network *network;
-    int16_t *flow;      /* n_flows: where the next cut starts, and where the last one ended */
-    int16_t *side;      /* n: -1 where the label is 1 and 0 elsewhere; pressures during a round */
-    int16_t *slope;     /* n: the rounded slopes */
-    uint32_t *violated; /* by tile: a node of each violation that the last round left */
-    uint32_t *doubted;  /* by tile: the nodes whose side rounding may have changed */
-    float *gaps;        /* n: a draw's noise, for a caller that has any to allocate */
-    uint32_t *inflow;   /* n, on an edge list */
+    int16_t *flow;       /* n_flows: where the next cut starts, and where the last one ended */
+    int16_t *side;       /* n: -1 where the label is 1 and 0 elsewhere; pressures during a round */
+    int16_t *slope;      /* n: the rounded slopes */
+    uint32_t *violated;  /* by tile: a node of each violation that the last round left */
+    uint32_t *doubted;   /* by tile: the nodes whose side rounding may have changed */
+    uint32_t *ones;      /* by tile: the nodes with label 1, after pm_cut_solve */
+    float *gaps;         /* n: a draw's noise, for a caller that has any to allocate */
+    const double *costs; /* those loaded; NULL if the slopes were given */
+    double *excess;      /* n, on an edge list */
+    uint32_t *rounded_excess;
     double *block_sums;
+    pm_slices slices; /* on an edge list, from its first round on */
     pm_focus focus;
     pm_finisher finisher;
 } pm_cut;
@@ -41,8 +47,7 @@ int pm_cut_init(pm_cut *cut, const pm_network *network, pm_arena *arena);
 /* What is worked out once for all draws of some costs. */
 typedef struct {
     float *slopes;
-    /* For each tile, the sum of either label's costs; +inf where taking some out again would lose digits. */
-    double *tile_costs;
+    double *sums; /* of either label's costs, over each tile */
 } pm_cut_summary;
 
 int pm_cut_summarise(pm_cut_summary *summary, const double *costs, int32_t n, pm_arena *arena);
@@ -55,19 +60,30 @@ typedef struct {
     /* Optional, together and on bands: this noise is taken off the costs. */
     const pm_binary_noise *noise;
     const pm_cut_summary *summary;
-    double *shared_noise; /* optional: increased by the part of the noise that the outcome leaves out */
+    double *shared_noise; /* optional: increased by the part of the noise that both labels have */
 } pm_cut_problem;
 
-enum { PM_MOST_SWEEPS = 4096 };
+enum { PM_MOST_SETS = 8 };
 
 /* Leaves the labels in cut->side: of all optimal ones, those with the fewest 1s, up to rounding errors of
- * about 2^-52 times the flows. The outcome, if one is wanted, has their energy and the final flow's bound. */
+ * about 2^-52 times the flows. `slack` gets what they cost above the final flow's bound. */
+int pm_cut_minimise(pm_cut *cut, const pm_cut_problem *problem, double *slack, pm_run *run);
+
+/* The energies, without noise, of up to PM_MOST_SETS labellings at once, which share the reading of the
+ * costs. Each is a set of nodes, with a word for each tile. Gives PM_INFEASIBLE for an infinite one. */
+int pm_cut_energies(pm_cut *cut, const pm_cut_problem *problem, const uint32_t *sets, int n_sets,
+                    double *energies, pm_run *run);
+
+/* Both, for a problem without noise. */
 int pm_cut_solve(pm_cut *cut, const pm_cut_problem *problem, pm_outcome *outcome, pm_run *run);
 
 /* The same from no flow, choosing the unit, and right to float64 rounding of the costs that the
  * labels pay, however large the others are. `magnitude` gets the size of those costs. */
 int pm_cut_solve_cold(pm_cut *cut, pm_capacities *capacities, const double *costs, pm_outcome *outcome,
                       double *magnitude, pm_run *run);
+
+/* Diffuses until little would be left to finish, or up to a round 16 times as long as the first. */
+int pm_cut_warm_up(pm_cut *cut, const pm_cut_problem *problem, pm_run *run);
 
 /* A round over the whole network, after which the sides are guessed and the violations counted.
  * It starts from cut->flow and cut->slope, unless there is a problem to load them from. */

@@ -98,12 +98,12 @@ PM_INLINE void sweep_tiles(const planes *self, int size, bool symmetric, const i
     }
 }
 
-PM_INLINE void sweep(pm_cut *cut, const pm_capacities *capacities, int size, int done, int sweeps,
+PM_INLINE void sweep(pm_cut *cut, const pm_capacities *capacities, int size, int sweeps_left, bool opening,
                      int64_t first, int64_t end)
 {
     planes self = planes_of(cut, capacities, size);
-    int16_t kept = retention(sweeps - done);
-    vector retained = v_all(done ? kept : 0),
+    int16_t kept = retention(sweeps_left);
+    vector retained = v_all(opening ? 0 : kept),
            gain = v_scale(v_all(cut->network->band_gain), v_all(gain_share(kept)));
     const int32_t *firsts = cut->focus.firsts, *before = cut->focus.before;
     bool symmetric = self.ahead == self.back;
@@ -118,14 +118,14 @@ PM_INLINE void sweep(pm_cut *cut, const pm_capacities *capacities, int size, int
         sweep_tiles(&self, size, false, firsts, false, retained, gain, first, end);
 }
 
-void PM_ISA(pm_sweep)(pm_cut *cut, const pm_capacities *capacities, int done, int sweeps, int64_t first,
-                      int64_t end)
+void PM_ISA(pm_sweep)(pm_cut *cut, const pm_capacities *capacities, int sweeps_left, bool opening,
+                      int64_t first, int64_t end)
 {
     switch (cut->network->n_bands) {
-    case 2: sweep(cut, capacities, 2, done, sweeps, first, end); break;
-    case 3: sweep(cut, capacities, 3, done, sweeps, first, end); break;
-    case 4: sweep(cut, capacities, 4, done, sweeps, first, end); break;
-    default: sweep(cut, capacities, ANY, done, sweeps, first, end);
+    case 2: sweep(cut, capacities, 2, sweeps_left, opening, first, end); break;
+    case 3: sweep(cut, capacities, 3, sweeps_left, opening, first, end); break;
+    case 4: sweep(cut, capacities, 4, sweeps_left, opening, first, end); break;
+    default: sweep(cut, capacities, ANY, sweeps_left, opening, first, end);
     }
 }
 

@@ -1,115 +1,127 @@
-/* The energy of the sides, in float64. Most tiles have one side, and most edges are not cut. */
+/* The energy of labellings, in float64. Most tiles of a picture have one label, and cut no edge. */
 #include "cut/rules.h"
 
-enum { SUMS = 4, ROOM = 512, FEW = 8 };
+enum { SUMS = 4 };
 
-/* Scattered terms are listed first and read together, so that their cache misses overlap. */
+#define BIT(bits, k) (0 - (uint64_t)((bits) >> (k) & 1))
+#define CHOSEN(bits) {BIT(bits, 0), BIT(bits, 1), BIT(bits, 2), BIT(bits, 3)}
+#define PAIRED(bits)                                                                                         \
+    {~BIT(bits, 0), BIT(bits, 0), ~BIT(bits, 1), BIT(bits, 1),                                               \
+     ~BIT(bits, 2), BIT(bits, 2), ~BIT(bits, 3), BIT(bits, 3)}
+#define FOUR(row, from) row(from), row(from + 1), row(from + 2), row(from + 3)
+#define SIXTEEN(row) {FOUR(row, 0), FOUR(row, 4), FOUR(row, 8), FOUR(row, 12)}
+
+/* For four bits: masks of the values that they choose, and of one value in each pair. */
+static const uint64_t chosen[16][4] = SIXTEEN(CHOSEN), paired[16][8] = SIXTEEN(PAIRED);
+
+/* Sums in lanes, and beside them what comes one term at a time. */
 typedef struct {
-    const double *terms[ROOM];
-    int count;
-    double total;
-} ledger;
+    double lanes[SUMS], rest;
+} total;
 
-static void settle(ledger *self)
+/* Adds the values of a tile that the table's rows choose, with `width` values for each bit. */
+PM_INLINE void add_chosen(const double *values, const void *table, int width, uint32_t bits, total *sum)
 {
-    static const double zero = 0;
-    double sums[SUMS] = {0};
-    while (self->count % SUMS) self->terms[self->count++] = &zero;
-    for (int t = 0; t < self->count; t += SUMS)
-        for (int k = 0; k < SUMS; k++) sums[k] += *self->terms[t + k];
-    self->total += (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    self->count = 0;
+    const uint64_t *rows[PM_TILE / 4];
+    for (int r = 0; r < PM_TILE / 4; r++)
+        rows[r] = (const uint64_t *)((const char *)table +
+                                     ((uint64_t)bits * 32 * width >> 4 * r & 15 * 32 * width));
+    PM_LANE_LOOP
+    for (int k = 0; k < SUMS; k++) {
+        double parts[2] = {-0.0, -0.0};
+        for (int v = 0; v < PM_TILE / 4 * width; v++)
+            parts[v & 1] +=
+                pm_bits_double(pm_double_bits(values[4 * v + k]) & rows[v / width][v % width * 4 + k]);
+        sum->lanes[k] += parts[0] + parts[1];
+    }
 }
 
-/* Lists values[t * stride] for each member t of a tile. */
-PM_INLINE void enter(ledger *self, const double *values, int stride, uint32_t members)
+/* Adds values[first + t] for each member t of a tile. Others are read too, if the tile is `whole`. */
+PM_INLINE void add_members(const double *values, int64_t first, uint32_t members, bool whole,
+                           total *restrict sum)
 {
-    if (self->count > ROOM - PM_TILE) settle(self);
-    int count = self->count;
-    for (; members; members &= members - 1) self->terms[count++] = values + stride * pm_lowest_bit(members);
-    self->count = count;
+    if (whole && members) add_chosen(values + first, chosen, 1, members, sum);
+    for (; !whole && members; members &= members - 1) sum->rest += values[first + pm_lowest_bit(members)];
 }
 
-static double node_costs(const double *costs, const int16_t *side, int64_t count)
-{
-    double sums[SUMS] = {0};
-    int64_t t = 0;
-    for (; t + SUMS <= count; t += SUMS)
-        for (int k = 0; k < SUMS; k++) sums[k] += costs[2 * (t + k) - side[t + k]];
-    for (; t < count; t++) sums[0] += costs[2 * t - side[t]];
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
-}
-
-/* Where few nodes differ from the rest, they correct the summary's sum. */
-PM_INLINE void enter_nodes(const pm_cut *cut, const pm_cut_problem *problem, int64_t i, uint32_t sides,
-                           ledger *paid, ledger *refunded)
+PM_INLINE void add_nodes(const pm_cut_problem *problem, int64_t i, int64_t count, uint32_t ones,
+                         total *restrict sum)
 {
     const double *costs = problem->costs + 2 * i;
-    int n_ones = pm_count_bits(sides), common = n_ones > PM_TILE / 2;
-    uint32_t others = common ? ~sides : sides;
-    double sum = problem->summary ? problem->summary->tile_costs[2 * (i / PM_TILE) + common] : INFINITY;
-    if (sum == INFINITY || PM_MIN(n_ones, PM_TILE - n_ones) > FEW) {
-        paid->total += node_costs(costs, cut->side + i, PM_MIN(PM_TILE, cut->network->n - i));
-        return;
-    }
-    paid->total += sum;
-    if (others) enter(paid, costs + !common, 2, others), enter(refunded, costs + common, 2, others);
-}
-
-PM_INLINE void add_gaps(const float *gaps, const int16_t *side, double *restrict sums)
-{
-    float taken[PM_TILE];
-    PM_LANE_LOOP
-    for (int t = 0; t < PM_TILE; t++) taken[t] = pm_bits_float(pm_float_bits(gaps[t]) & (uint32_t)side[t]);
-    PM_LANE_LOOP
-    for (int l = 0; l < PM_LANES; l++) sums[l] += (double)taken[l] + taken[l + PM_LANES];
+    if (count < PM_TILE)
+        for (int t = 0; t < count; t++) sum->rest += costs[2 * t + (ones >> t & 1)];
+    else if (problem->summary && (ones == 0 || ones == UINT32_MAX))
+        sum->rest += problem->summary->sums[2 * (i / PM_TILE) + (ones & 1)];
+    else
+        add_chosen(costs, paired, 2, ones, sum);
 }
 
 /* Those that end in a tile. */
-PM_INLINE void enter_edges(const pm_cut *cut, const pm_capacities *capacities, int64_t i, uint32_t sides,
-                           ledger *paid)
+PM_INLINE void add_band(const pm_capacities *capacities, const pm_band *band, int64_t i, int64_t count,
+                        const uint32_t *set, total *sum)
 {
-    const pm_network *network = cut->network;
-    for (const pm_band *band = network->bands; band < network->bands + network->n_bands; band++) {
-        uint32_t severed = tile_signs(cut->side + i - band->step) ^ sides;
-        if (!severed) continue;
-        severed &= pm_low_bits(network->n - i) & ~pm_low_bits(band->step - i);
-        uint32_t along = capacities->forward == capacities->backward ? severed : severed & sides;
-        enter(paid, pm_band_capacity(capacities, band, true) + (band->slot + i), 1, along);
-        enter(paid, pm_band_capacity(capacities, band, false) + (band->slot + i), 1, severed ^ along);
-    }
+    int64_t t = i / PM_TILE, back = t - (band->step >> 5);
+    uint64_t before = (uint64_t)(back >= 0 ? set[back] : 0) << 32 | (back > 0 ? set[back - 1] : 0);
+    uint32_t ones = set[t], severed = ones ^ (uint32_t)(before << (band->step & 31) >> 32);
+    if (!severed) return;
+    bool whole = count == PM_TILE && i >= band->step;
+    if (!whole) severed &= pm_low_bits(count) & ~pm_low_bits(band->step - i);
+    uint32_t along = capacities->forward == capacities->backward ? severed : severed & ones;
+    add_members(pm_band_capacity(capacities, band, true), band->slot + i, along, whole, sum);
+    add_members(pm_band_capacity(capacities, band, false), band->slot + i, severed ^ along, whole, sum);
 }
 
-/* Of a range's share of the edges. */
-static double list_costs(const pm_cut *cut, const pm_capacities *capacities, int64_t first, int64_t end)
+/* Of some nodes' share of the edges. */
+static double list_costs(const pm_network *network, const pm_capacities *capacities, int64_t first,
+                         int64_t end, const uint32_t *set)
 {
-    const pm_network *network = cut->network;
     const double *by_side[2] = {capacities->backward, capacities->forward};
     double sum = 0;
     for (int64_t e = network->arc_start[first] / 2; e < network->arc_start[end] / 2; e++) {
-        int16_t from = cut->side[network->edges[2 * e]], to = cut->side[network->edges[2 * e + 1]];
-        sum += pm_bits_double(pm_double_bits(by_side[-to][e]) & (uint64_t)(from ^ to));
+        uint32_t i = (uint32_t)network->edges[2 * e], j = (uint32_t)network->edges[2 * e + 1];
+        int from = set[i / PM_TILE] >> i % PM_TILE & 1, to = set[j / PM_TILE] >> j % PM_TILE & 1;
+        sum += masked(by_side[to][e], -(from ^ to));
     }
     return sum;
 }
 
-double PM_ISA(pm_cut_energy)(const pm_cut *cut, const pm_cut_problem *problem, int64_t first, int64_t end)
+void PM_ISA(pm_range_energies)(const pm_network *network, const pm_cut_problem *problem, const uint32_t *sets,
+                               int n_sets, int64_t first, int64_t end, double *energies)
 {
-    ledger paid, refunded;
-    double gaps[PM_LANES] = {0};
-    paid.total = refunded.total = 0, paid.count = refunded.count = 0;
+    total totals[PM_MOST_SETS] = {{{0}, 0}};
+    int64_t n_tiles = pm_tile_count(network);
+    pm_capacities capacities = *problem->capacities;
     for (int64_t i = first; i < end; i += PM_TILE) {
-        uint32_t sides = tile_signs(cut->side + i);
-        enter_nodes(cut, problem, i, sides, &paid, &refunded);
-        if (problem->noise && sides) add_gaps(cut->gaps + i, cut->side + i, gaps);
-        if (cut->network->edges)
-            paid.total += list_costs(cut, problem->capacities, i, PM_MIN(i + PM_TILE, end));
-        else
-            enter_edges(cut, problem->capacities, i, sides, &paid);
+        int64_t count = PM_MIN(PM_TILE, end - i);
+        for (int s = 0; s < n_sets; s++)
+            add_nodes(problem, i, count, sets[s * n_tiles + i / PM_TILE], &totals[s]);
+        for (int s = 0; network->edges && s < n_sets; s++)
+            totals[s].rest += list_costs(network, &capacities, i, i + count, sets + s * n_tiles);
+        for (int32_t d = 0; d < network->n_bands; d++) {
+            pm_band band = network->bands[d];
+            for (int s = 0; s < n_sets; s++)
+                add_band(&capacities, &band, i, count, sets + s * n_tiles, &totals[s]);
+        }
     }
-    settle(&paid), settle(&refunded);
-    double total = paid.total - refunded.total;
-    for (int l = 0; l < PM_LANES; l++) total -= gaps[l];
+    for (int s = 0; s < n_sets; s++) {
+        energies[s] = totals[s].rest;
+        for (int k = 0; k < SUMS; k++) energies[s] += totals[s].lanes[k];
+    }
+}
+
+double PM_ISA(pm_list_ones)(const pm_cut *cut, const float *gaps, uint32_t *restrict set)
+{
+    double sums[PM_LANES] = {0}, total = 0;
+    for (int64_t t = 0, i = 0; i < cut->network->n; t++, i += PM_TILE) {
+        if (!(set[t] = tile_signs(cut->side + i)) || !gaps) continue;
+        float taken[PM_TILE];
+        PM_LANE_LOOP
+        for (int k = 0; k < PM_TILE; k++)
+            taken[k] = pm_bits_float(pm_float_bits(gaps[i + k]) & (uint32_t)cut->side[i + k]);
+        PM_LANE_LOOP
+        for (int l = 0; l < PM_LANES; l++) sums[l] += (double)taken[l] + taken[l + PM_LANES];
+    }
+    for (int l = 0; l < PM_LANES; l++) total += sums[l];
     return total;
 }
 

@@ -66,15 +66,12 @@ PM_INLINE double flow_of(const pm_residual *residual, pm_arc_view edge)
 static double excess_of(const pm_finisher *self, int32_t id)
 {
     const pm_residual *residual = &self->residual;
-    const double *costs = residual->costs + 2 * (int64_t)id;
-    /* Where both labels are forbidden, the energy will show it. */
-    if (costs[1] == INFINITY) return INFINITY;
     double inflow = residual->gaps ? -residual->gaps[id * residual->stride] : 0;
     for (int32_t rank = 0, degree = pm_degree(self->network, id); rank < degree; rank++) {
         pm_arc_view edge = pm_arc_at(self->network, residual->capacities, id, rank);
         if (edge.neighbour >= 0) inflow += (1 - 2 * edge.outgoing) * flow_of(residual, edge);
     }
-    return (costs[1] - costs[0]) + inflow;
+    return pm_excess(residual->costs, id, inflow);
 }
 
 /* A node's record, made on first use; 0 if memory has run out. May move `nodes` and `arcs`. */
@@ -352,8 +349,8 @@ PM_INLINE int32_t grow(pm_finisher *self, int32_t v, int tree, int32_t *next)
     return -1;
 }
 
-/* Writes the sides, and gives what the labels cost above the bound. It trusts nothing about the trees. */
-static double write_sides(pm_finisher *self)
+/* This trusts nothing about the trees. */
+double pm_finisher_end(pm_finisher *self)
 {
     const node *nodes = self->nodes;
     const arc *arcs = self->arcs;
@@ -368,10 +365,9 @@ static double write_sides(pm_finisher *self)
     return slack;
 }
 
-int pm_finisher_run(pm_finisher *self, int64_t budget, double *slack, pm_run *run)
+int pm_finisher_run(pm_finisher *self, int64_t budget, pm_run *run)
 {
-    int64_t next_poll = POLL_STEPS;
-    *slack = INFINITY;
+    int64_t next_poll = self->work + POLL_STEPS;
     for (int32_t v; (v = self->first_active) != 0;) {
         self->first_active = self->nodes[v].next_active == v ? 0 : self->nodes[v].next_active;
         self->nodes[v].next_active = 0;
@@ -381,14 +377,13 @@ int pm_finisher_run(pm_finisher *self, int64_t budget, double *slack, pm_run *ru
         for (int32_t next = self->nodes[v].first_arc; self->nodes[v].tree != FREE;) {
             if (self->work >= next_poll && self->status == PM_OK)
                 next_poll = self->work + POLL_STEPS, self->status = pm_poll(run);
-            if (self->status != PM_OK || self->work > budget) return self->status;
+            if (self->status != PM_OK || self->work > budget) return activate(self, v), self->status;
             int32_t bridge =
                 self->nodes[v].tree == SOURCE ? grow(self, v, SOURCE, &next) : grow(self, v, SINK, &next);
             if (bridge < 0) break;
             augment(self, bridge);
         }
     }
-    *slack = write_sides(self);
     return self->status;
 }
 

@@ -47,9 +47,12 @@ void pm_finisher_seed(pm_finisher *finisher, int32_t node);
 void pm_finisher_examine(pm_finisher *finisher, int32_t node);
 /* Sets a node's side by its float64 excess, and tells whether that changed it. */
 bool pm_finisher_corrects(pm_finisher *finisher, int32_t node);
-/* Corrects the sides. `slack` gets what they cost above the final flow's bound, or +inf if it gives up
- * after `budget` steps. */
-int pm_finisher_run(pm_finisher *finisher, int64_t budget, double *slack, pm_run *run);
+/* Removes the violations seeded so far. It gives up once it has taken `budget` steps in all, and then
+ * stays busy until it begins again. */
+int pm_finisher_run(pm_finisher *finisher, int64_t budget, pm_run *run);
+PM_INLINE bool pm_finisher_is_idle(const pm_finisher *finisher) { return !finisher->first_active; }
+/* Corrects the sides, and gives what they cost above the final flow's bound. */
+double pm_finisher_end(pm_finisher *finisher);
 /* Rounds the flows found back into the 16-bit ones. */
 void pm_finisher_keep_flows(pm_finisher *finisher);
 

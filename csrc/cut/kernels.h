@@ -15,11 +15,11 @@ PM_DECLARE_KERNEL(void, pm_round_limits,
 PM_DECLARE_KERNEL(void, pm_load_slopes,
                   (pm_cut * cut, const pm_cut_problem *problem, int64_t first, int64_t end));
 
-/* One sweep of the focus within a range, with `done` of the round's `sweeps` before it. A sweep needs the
+/* One sweep of the focus within a range, from no pressure if it is the `opening` one. A sweep needs the
  * one before it to be `reach` ahead. */
 PM_DECLARE_KERNEL(void, pm_sweep,
-                  (pm_cut * cut, const pm_capacities *capacities, int done, int sweeps, int64_t first,
-                   int64_t end));
+                  (pm_cut * cut, const pm_capacities *capacities, int sweeps_left, bool opening,
+                   int64_t first, int64_t end));
 
 /* Follows the last sweep as another would. Sets `side`, `doubted` and `violated`, and counts violations. */
 PM_DECLARE_KERNEL(int64_t, pm_judge,
@@ -33,9 +33,13 @@ PM_DECLARE_KERNEL(int, pm_sweep_list,
 /* Fills in the focus around the violations. */
 PM_DECLARE_KERNEL(void, pm_find_focus, (pm_cut * cut, int radius));
 
-/* What the sides cost at a range's nodes and at the edges that end there, but for the shared noise. */
-PM_DECLARE_KERNEL(double, pm_cut_energy,
-                  (const pm_cut *cut, const pm_cut_problem *problem, int64_t first, int64_t end));
+/* Writes the set of nodes with label 1, and gives the sum of their gaps if there are any. */
+PM_DECLARE_KERNEL(double, pm_list_ones, (const pm_cut *cut, const float *gaps, uint32_t *set));
+
+/* As pm_cut_energies, for a range's nodes and the edges that end there. */
+PM_DECLARE_KERNEL(void, pm_range_energies,
+                  (const pm_network *network, const pm_cut_problem *problem, const uint32_t *sets, int n_sets,
+                   int64_t first, int64_t end, double *energies));
 
 /* The sum of each node's lower cost, and of their sizes. */
 PM_DECLARE_KERNEL(double, pm_sum_cheapest, (const double *costs, int64_t n, double *size));

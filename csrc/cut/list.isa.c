@@ -1,63 +1,131 @@
-/* Diffusion of one problem on an edge list: pressures are gathered and flows scattered one by one, and
- * only the update between is a vector. */
+/* Diffusion of one problem on an edge list. */
 #include "cut/rules.h"
 
-#ifdef __GNUC__
-#define PM_UNROLL _Pragma("GCC unroll 4")
-#else
-#define PM_UNROLL
-#endif
+enum { CHUNK = 512, LEAST_SLICED = 8, VECTORS = PM_TILE / WIDTH };
 
-enum { CHUNK = 256, POLL_EDGES = 1 << 20 };
+typedef struct {
+    pm_cut *cut;
+    const pm_capacities *capacities;
+    int done, sweeps;
+} job;
 
-/* Edge lists are not padded. */
-PM_INLINE vector load_part(const int16_t *values, int64_t count)
+/* Copies slopes, limits and flows to the slices at some places. The flows of hubs are left out. */
+static void enter_slices(void *argument, int64_t first, int64_t end, pm_run *run)
 {
-    if (count >= WIDTH) return v_load(values);
-    int16_t padded[WIDTH] = {0};
-    memcpy(padded, values, (size_t)count * sizeof *values);
-    return v_load(padded);
-}
-
-static void gather(const int32_t *edges, const int16_t *pressure, int64_t count, int16_t *restrict drop)
-{
-    int32_t wide[CHUNK];
-    PM_UNROLL
-    for (int64_t e = 0; e < count; e++) wide[e] = pressure[edges[2 * e]] - pressure[edges[2 * e + 1]];
-    for (int64_t e = 0; e < count; e++) drop[e] = (int16_t)PM_CLIP(wide[e], -32767, 32767);
-}
-
-/* Sums wrap around at a node with very many edges, which only spoils a guess. */
-static void scatter(const int32_t *edges, const int16_t *flow, int64_t count, uint32_t *restrict inflow)
-{
-    PM_UNROLL
-    for (int64_t e = 0; e < count; e++) {
-        int32_t from = edges[2 * e], to = edges[2 * e + 1];
-        inflow[from] -= (uint32_t)flow[e], inflow[to] += (uint32_t)flow[e];
+    const job *self = argument;
+    const pm_slices slices = self->cut->slices;
+    const int16_t *flow = self->cut->flow, *limits[2] = {self->capacities->ahead, self->capacities->back};
+    (void)run;
+    for (int64_t at = first; at < end; at++) slices.slope[at] = self->cut->slope[slices.node[at]];
+    int64_t from = slices.start[first / PM_TILE], to = slices.start[pm_ceil_div(end, PM_TILE)];
+    for (int64_t cell = from; cell < to; cell++) {
+        uint32_t edge = slices.arc[cell] / 2, outgoing = slices.arc[cell] & 1;
+        slices.inflow[cell] = flow[edge];
+        slices.highest[cell] = limits[outgoing][edge], slices.lowest[cell] = limits[!outgoing][edge];
+    }
+    for (int64_t cell = from; cell < to; cell++) {
+        int16_t sign = (int16_t)(slices.gain[cell] ? 1 - 2 * (int)(slices.arc[cell] & 1) : 0);
+        slices.inflow[cell] = (int16_t)(slices.inflow[cell] * sign),
+        slices.lowest[cell] = (int16_t)-slices.lowest[cell];
     }
 }
 
-/* Writes the slopes plus the inflow, and clears the inflow. */
-static void take_excess(const int16_t *slope, uint32_t *restrict inflow, int64_t count,
-                        int16_t *restrict excess)
+/* Each edge takes the flow that its second end has. */
+static void leave_slices(void *argument, int64_t first, int64_t end, pm_run *run)
 {
-    for (int64_t t = 0; t < count; t++) {
-        int32_t sum = (int32_t)(inflow[t] + (uint32_t)slope[t]);
-        excess[t] = (int16_t)PM_CLIP(sum, -32767, 32767), inflow[t] = 0;
+    const pm_slices slices = ((job *)argument)->cut->slices;
+    int16_t *flow = ((job *)argument)->cut->flow, unused;
+    (void)run;
+    for (int64_t cell = slices.start[first / PM_TILE]; cell < slices.start[pm_ceil_div(end, PM_TILE)];
+         cell++) {
+        int16_t *targets[2] = {&unused, flow + slices.arc[cell] / 2};
+        *targets[slices.gain[cell] & ~slices.arc[cell] & 1] = slices.inflow[cell];
     }
 }
 
-/* Sets the sides from the inflow, as doubts_of would. */
-static void guess_sides(pm_cut *cut)
+PM_INLINE void gather(const int16_t *values, const int32_t *places, int64_t count, int16_t *restrict gathered)
 {
-    const pm_network *network = cut->network;
-    memset(cut->doubted, 0, (size_t)pm_tile_count(network) * sizeof *cut->doubted);
-    for (int32_t i = 0; i < network->n; i++) {
-        int32_t slope = cut->slope[i], sum = (int32_t)(cut->inflow[i] + (uint32_t)slope),
-                degree = pm_degree(network, i);
-        bool sure = (degree < PM_FLOW_LIMIT) & (((sum > degree) & (slope > -PM_FLOW_LIMIT)) |
-                                                ((sum < -degree) & (slope < PM_FLOW_LIMIT)));
-        cut->side[i] = sum < 0 ? -1 : 0, cut->doubted[i / PM_TILE] |= (uint32_t)!sure << i % PM_TILE;
+    for (int64_t t = 0; t < count; t += 4) {
+        uint64_t four = 0;
+        for (int k = 0; k < 4; k++) four |= (uint64_t)(uint16_t)values[places[t + k]] << 16 * k;
+        memcpy(gathered + t, &four, sizeof four);
+    }
+}
+
+/* Moves the flows by the last pressures, if there are any, and then the pressures, unless the round is over.
+ */
+static void sweep_slices(void *argument, int64_t first, int64_t end, pm_run *run)
+{
+    const job *self = argument;
+    const pm_slices slices = self->cut->slices;
+    const int16_t *shown = slices.shown[self->done & 1];
+    int16_t *showing = slices.shown[~self->done & 1], others[CHUNK],
+            kept = retention(PM_MAX(self->sweeps - self->done, 1));
+    vector retained = v_all(self->done ? kept : 0), share = v_all(gain_share(kept));
+    int64_t cell = slices.start[first / PM_TILE], last = slices.start[pm_ceil_div(end, PM_TILE)], at = CHUNK;
+    (void)run;
+    for (int64_t i = first; i < end; i += PM_TILE) {
+        vector excess[VECTORS], own[VECTORS];
+        for (int v = 0; v < VECTORS; v++)
+            excess[v] = v_load(slices.slope + i + v * WIDTH), own[v] = v_load(shown + i + v * WIDTH);
+        for (int64_t stop = slices.start[i / PM_TILE + 1]; cell < stop;) {
+            if (at == CHUNK && self->done)
+                gather(shown, slices.other + cell, PM_MIN(CHUNK, last - cell), others), at = 0;
+            for (int v = 0; v < VECTORS; v++, cell += WIDTH) {
+                vector inflow = v_load(slices.inflow + cell);
+                if (self->done) {
+                    inflow = next_flow(inflow, v_load(others + at), own[v], v_load(slices.gain + cell),
+                                       v_load(slices.lowest + cell), v_load(slices.highest + cell));
+                    v_store(slices.inflow + cell, inflow), at += WIDTH;
+                }
+                excess[v] = v_add_saturating(excess[v], inflow);
+            }
+        }
+        for (int64_t v = 0, k = i; v < VECTORS; v++, k += WIDTH) {
+            vector pressure = next_pressure(v_load(slices.pressure + k), retained, excess[v]);
+            v_store(slices.pressure + k, pressure), v_store(showing + k, v_scale(pressure, share));
+        }
+    }
+}
+
+/* Evens out the ends of one edge after another. Weak edges need no more, and this needs no slices.
+ * Sums wrap around at a node with very many edges, which only spoils a guess. */
+static void even_out(pm_cut *cut, const pm_capacities *capacities, int sweeps)
+{
+    const pm_network network = *cut->network;
+    const int16_t *ahead = capacities->ahead, *back = capacities->back;
+    uint32_t *excess = cut->rounded_excess;
+    int16_t *flow = cut->flow;
+    for (int32_t i = 0; i < network.n; i++) excess[i] = (uint32_t)cut->slope[i];
+    for (int64_t e = 0; e < network.n_flows; e++)
+        if (flow[e])
+            excess[network.edges[2 * e]] -= (uint32_t)flow[e],
+                excess[network.edges[2 * e + 1]] += (uint32_t)flow[e];
+    while (sweeps--)
+        for (int64_t e = 0; e < network.n_flows; e++) {
+            int32_t from = network.edges[2 * e], to = network.edges[2 * e + 1], old = flow[e];
+            int32_t wanted = old + ((int32_t)(excess[from] - excess[to]) >> 1);
+            wanted = PM_MIN(wanted, ahead[e]), wanted = PM_MAX(wanted, -back[e]);
+            excess[from] -= (uint32_t)(wanted - old), excess[to] += (uint32_t)(wanted - old);
+            flow[e] = (int16_t)wanted;
+        }
+}
+
+/* One edge at a time, float64 costs no more than 16 bits would, and leaves nothing in doubt. */
+static void find_sides(pm_cut *cut, const pm_capacities *capacities)
+{
+    const pm_network network = *cut->network;
+    const pm_capacities own = *capacities;
+    const double *costs = cut->costs;
+    double *excess = memset(cut->excess, 0, (size_t)network.n * sizeof *excess);
+    for (int64_t e = 0; e < network.n_flows; e++) {
+        double flow =
+            costs ? pm_real_flow(cut->flow[e], own.unit, own.forward[e], own.backward[e]) : cut->flow[e];
+        excess[network.edges[2 * e]] -= flow, excess[network.edges[2 * e + 1]] += flow;
+    }
+    for (int32_t i = 0; i < network.n; i++) {
+        excess[i] = costs ? pm_excess(costs, i, excess[i]) : cut->slope[i] + excess[i];
+        cut->side[i] = excess[i] < 0 ? -1 : 0;
     }
 }
 
@@ -79,39 +147,23 @@ static int64_t find_violations(pm_cut *cut, const pm_capacities *capacities)
 int PM_ISA(pm_sweep_list)(pm_cut *cut, const pm_capacities *capacities, int sweeps, int64_t *violations,
                           pm_run *run)
 {
-    const pm_network *network = cut->network;
-    int16_t *pressure = cut->side, *flow = cut->flow, excess[CHUNK], drop[CHUNK] = {0};
-    int64_t n = pm_round_up(network->n, PM_TILE), n_edges = network->n_flows, unpolled = 0;
-    memset(pressure, 0, (size_t)n * sizeof *pressure);
-    memset(cut->inflow, 0, (size_t)n * sizeof *cut->inflow);
-    scatter(network->edges, flow, n_edges, cut->inflow);
-    for (int left = sweeps; left > 0; left--) {
-        vector retained = v_all(retention(left)), share = v_all(gain_share(retention(left)));
-        for (int64_t first = 0; first < n; first += CHUNK) {
-            int64_t count = PM_MIN(CHUNK, n - first);
-            take_excess(cut->slope + first, cut->inflow + first, count, excess);
-            for (int64_t t = 0; t < count; t += WIDTH)
-                v_store(pressure + first + t,
-                        next_pressure(v_load(pressure + first + t), retained, v_load(excess + t)));
+    int64_t n = cut->network->n;
+    job self = {cut, capacities, 0, sweeps};
+    int status = PM_OK;
+    if (sweeps >= LEAST_SLICED) {
+        if (!cut->slices.start) PM_TRY(pm_slices_build(&cut->slices, cut->network, cut->finisher.arena));
+        PM_TRY(pm_arena_status(cut->finisher.arena));
+        if (!cut->slices.loaded) PM_TRY(pm_for_blocks(run, n, enter_slices, &self));
+        for (; self.done <= sweeps; self.done++) {
+            PM_TRY(pm_for_blocks(run, n, sweep_slices, &self));
+            if (cut->network->n_flows > PM_BLOCK) PM_TRY(pm_poll(run));
         }
-        for (int64_t first = 0; first < n_edges; first += CHUNK) {
-            int64_t count = PM_MIN(CHUNK, n_edges - first);
-            const int32_t *edges = network->edges + 2 * first;
-            int16_t moved[CHUNK];
-            gather(edges, pressure, count, drop);
-            for (int64_t t = 0, e = first; t < count; t += WIDTH, e += WIDTH) {
-                vector gain = v_scale(load_part(network->gain + e, count - t), share);
-                vector lowest = v_sub(v_all(0), load_part(capacities->back + e, count - t));
-                v_store(moved + t, next_flow(load_part(flow + e, count - t), v_load(drop + t), v_all(0), gain,
-                                             lowest, load_part(capacities->ahead + e, count - t)));
-            }
-            memcpy(flow + first, moved, (size_t)count * sizeof *flow);
-            scatter(edges, moved, count, cut->inflow);
-        }
-        if ((unpolled += n_edges + n) > POLL_EDGES && (unpolled = 0, pm_poll(run) != PM_OK))
-            return PM_STOPPED;
+        PM_TRY(pm_for_blocks(run, n, leave_slices, &self));
     }
-    guess_sides(cut);
+    cut->slices.loaded = sweeps >= LEAST_SLICED;
+    if (sweeps && !cut->slices.loaded) even_out(cut, capacities, sweeps);
+    find_sides(cut, capacities);
     *violations = find_violations(cut, capacities);
-    return PM_OK;
+done:
+    return status;
 }

@@ -40,6 +40,24 @@ int pm_network_of_edges(pm_network *network, int32_t n, int64_t n_edges, const i
     return PM_OK;
 }
 
+/* A grid with all its diagonals has no wave faster than 12 in a plane, or 36 in a volume, where its degrees
+ * would allow 16 and 52. Nor has any part of it. Gives 0 for other offsets. */
+static int16_t gain_of_neighbourhood(const pm_model *model)
+{
+    uint32_t seen = 0;
+    for (const int32_t *offset = model->offsets; offset < model->offsets + 3 * model->n_offsets;
+         offset += 3) {
+        int place = 0;
+        for (int axis = 0; axis < 3; axis++) {
+            if (offset[axis] < -1 || offset[axis] > 1) return 0;
+            place = 3 * place + offset[axis];
+        }
+        if (seen >> PM_MAX(place, -place) & 1) return 0;
+        seen |= 1u << PM_MAX(place, -place);
+    }
+    return gain_of_degrees(seen < 1 << 5 ? 12 : 36);
+}
+
 int pm_network_of_model(pm_network *network, const pm_model *model, pm_arena *arena)
 {
     if (model->edges) return pm_network_of_edges(network, model->n, model->n_slots, model->edges, arena);
@@ -54,7 +72,9 @@ int pm_network_of_model(pm_network *network, const pm_model *model, pm_arena *ar
         }
         if (!inside) steps[d] = 0;
     }
-    return pm_network_of_steps(network, model->n, model->n_offsets, steps, arena);
+    int status = pm_network_of_steps(network, model->n, model->n_offsets, steps, arena);
+    network->band_gain = PM_MAX(network->band_gain, gain_of_neighbourhood(model));
+    return status;
 }
 
 void pm_capacities_init(pm_capacities *capacities, const pm_network *network, const double *forward,

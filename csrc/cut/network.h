@@ -80,6 +80,12 @@ PM_INLINE double pm_real_flow(int16_t flow, double unit, double ahead, double ba
 /* A limit of PM_FLOW_LIMIT may stand for a larger capacity, so it never saturates. */
 PM_INLINE bool pm_is_saturated(int flow, int limit) { return PM_MIN(flow, PM_FLOW_LIMIT - 1) >= limit; }
 
+/* Where both labels are forbidden this is +inf, and the energy will show the rest. */
+PM_INLINE double pm_excess(const double *costs, int64_t i, double inflow)
+{
+    return costs[2 * i + 1] == INFINITY ? INFINITY : (costs[2 * i + 1] - costs[2 * i]) + inflow;
+}
+
 /* What label 1 costs more than label 0, to be rounded further. */
 PM_INLINE float pm_slope(const double *costs, int64_t i) { return (float)(costs[2 * i + 1] - costs[2 * i]); }
 

@@ -87,6 +87,12 @@ PM_INLINE uint32_t violations_of(uint32_t from, uint32_t to, uint32_t full_ahead
     return (~from & to & ~full_ahead) | (from & ~to & ~full_back);
 }
 
+/* The value if the mask is -1, and 0 if it is 0. Unlike a product, this is right for +inf. */
+PM_INLINE double masked(double value, int mask)
+{
+    return pm_bits_double(pm_double_bits(value) & (uint64_t)(int16_t)mask);
+}
+
 PM_INLINE uint32_t tile_signs(const int16_t *values)
 {
     uint32_t signs = 0;

@@ -66,13 +66,14 @@ static void fill_exponentials_of_first(const pm_binary_noise *noise, int64_t run
         PM_LANE_LOOP
         for (int l = 0; l < HALF; l++) {
             float product = share_of(more[2 * at + l]) * share_of(more[2 * at + HALF + l]) * 0x1p-62f;
-            pm_log_half half = pm_log_begin(PM_MIN(product, 1 - 0x1p-24f), false, 0);
+            pm_log_half half = pm_log_begin(product, false, 0);
             weights[at + l] = half.ratio, whole[at + l] = half.whole;
         }
     }
+    /* The product can round to 1, and G must not be 0. */
     for (int64_t t = 0; t < count; t++)
-        weights[t] =
-            pm_log_end((pm_log_half){weights[t], whole[t]}) * (share_of(words[t]) * -0x1.c7f45cp-31f);
+        weights[t] = (0x1p-40f - pm_log_end((pm_log_half){weights[t], whole[t]})) * share_of(words[t]) *
+                     0x1.c7f45cp-31f;
 }
 
 /* Label 0's noise is minus the logarithm of its weight, times the scale. `weights` may be NULL. */
@@ -93,7 +94,7 @@ static void fill_binary(const pm_binary_noise *noise, int64_t first, int64_t cou
         weights[t] = is_free(noise->unary, first + t) ? weights[t] : 1;
 }
 
-/* Weights lie between 2^-56 and 2^7, so 16 of them cannot leave the range of a double. */
+/* Weights lie between 2^-72 and 2^7, so 12 of them cannot leave the range of a double. */
 static double sum_of_logs(float *weights, int64_t count)
 {
     double products[PM_LANES];
@@ -102,7 +103,7 @@ static double sum_of_logs(float *weights, int64_t count)
     for (; count % PM_LANES; count++) weights[count] = 1;
     for (int l = 0; l < PM_LANES; l++) products[l] = 1;
     for (int64_t at = 0; at < count; exponent -= 1023 * PM_LANES) {
-        for (int64_t end = PM_MIN(at + 16 * PM_LANES, count); at < end; at += PM_LANES)
+        for (int64_t end = PM_MIN(at + 12 * PM_LANES, count); at < end; at += PM_LANES)
             for (int l = 0; l < PM_LANES; l++) products[l] *= weights[at + l];
         PM_LANE_LOOP
         for (int l = 0; l < PM_LANES; l++) {

@@ -10,8 +10,8 @@
 #endif
 #endif
 #include "cut/rules.h"
+#include "cut/wavefront.h"
 #include "moves/search.h"
-#include "moves/wavefront.h"
 
 enum { CHUNK = PM_LANE_CHUNK, FIRST_SWEEPS = 12 };
 _Static_assert(WIDTH <= LANES, "a vector must fit the lanes");
@@ -133,8 +133,9 @@ static int build(pm_move_search *self, pm_run *run)
 
 /* A chunk's nodes take up their excess, and then the edges that end there move. The excess is complete
  * again once every edge of the node has moved. */
-static void sweep(void *search, int sweeps_left, int64_t chunk)
+static void sweep(void *search, int sweeps_left, int64_t chunk, int64_t next, pm_run *run)
 {
+    (void)next, (void)run;
     const pm_move_setup *setup = ((pm_move_search *)search)->setup;
     const pm_move_lanes *lanes = &((pm_move_search *)search)->lanes;
     int16_t kept = retention(sweeps_left), *pressure = lanes->pressure, *excess = lanes->excess,
@@ -187,7 +188,12 @@ int PM_ISA(PM_JOIN(pm_move_diffuse_lanes, LANES))(pm_move_search *self, int64_t 
     const pm_network *network = &setup->network;
     pm_move_lanes *lanes = &self->lanes;
     size_t node_bytes = (size_t)network->n * LANES * sizeof(int16_t);
-    pm_wavefront wave = {sweep, self, pm_ceil_div(network->n, CHUNK), setup->chunk_reach,
+    pm_wavefront wave = {sweep,
+                         NULL,
+                         self,
+                         pm_ceil_div(network->n, CHUNK),
+                         1,
+                         setup->chunk_reach,
                          (3 * (int64_t)network->n + 2 * network->n_flows) * LANES * 2};
     int status;
     PM_TRY(setup->wide ? build(self, run) : pm_move_round(self, lanes, run));

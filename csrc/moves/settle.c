@@ -144,7 +144,6 @@ int pm_move_settle(pm_move_search *self, int64_t budget, bool *settled, pm_run *
     const pm_move_setup *setup = self->setup;
     uint64_t *dormant = self->dormant + self->target * setup->n_words;
     pm_finisher *finisher = &self->cut.finisher;
-    double slack = 0;
     int status = PM_OK;
     pm_finisher_begin(finisher, (pm_residual){.capacities = &self->exact,
                                               .side = self->cut.side,
@@ -164,14 +163,16 @@ int pm_move_settle(pm_move_search *self, int64_t budget, bool *settled, pm_run *
         }
         self->suspects[w] = 0;
     }
-    for (int32_t k = 0; k < self->n_found && slack < INFINITY;) {
+    *settled = true;
+    for (int32_t k = 0; k < self->n_found && *settled;) {
         for (; k < self->n_found; k++)
             if (pm_set_has(dormant, self->found[k])) wake(self, dormant, self->found[k]);
-        PM_TRY(pm_finisher_run(finisher, budget, &slack, run));
+        PM_TRY(pm_finisher_run(finisher, budget, run));
+        *settled = pm_finisher_is_idle(finisher);
     }
+    if (*settled) pm_finisher_end(finisher);
     pm_finisher_keep_flows(finisher);
     if (setup->network.edges) store_flows(self);
-    *settled = slack < INFINITY;
     for (int32_t k = 0; k < self->n_found; k++) pm_set_add(dormant, self->found[k]);
     status = pm_move_apply(self, run);
 done:

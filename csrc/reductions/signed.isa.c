@@ -1,21 +1,21 @@
 #include "reductions/signed.h"
 #include "cut/rules.h"
-#include "moves/wavefront.h"
+#include "cut/wavefront.h"
 
 enum { CHUNK = 1024, POLL_EDGES = 1 << 20 };
 
-PM_INLINE void sweep_some_bands(pm_signed_flow *self, int32_t n_bands, int16_t kept, int64_t first)
+PM_INLINE void sweep_some_bands(pm_signed_flow *self, int32_t n_bands, int16_t kept, int64_t first,
+                                int64_t end)
 {
     const pm_signed_graph *graph = self->graph;
     const pm_band *bands = graph->network.bands;
-    int64_t plane = graph->network.plane, n = pm_round_up(graph->network.n, PM_TILE);
+    int64_t plane = graph->network.plane;
     int64_t steps[2] = {bands[0].step, bands[n_bands > 1].step};
     const int16_t *slope = self->slope, *sign = graph->sign;
     const int16_t *ahead = graph->capacities.ahead, *back = graph->capacities.back;
     int16_t *flow = self->flow, *pressure = self->pressure;
     vector retained = v_all(kept),
            gain = v_scale(v_all(gain_of_degrees(4 * n_bands)), v_all(gain_share(kept)));
-    int64_t end = PM_MIN(first + CHUNK, n);
     for (int64_t i = first; i < end; i += WIDTH) {
         vector excess = v_load(slope + i);
         for (int64_t d = 0, at = i; d < n_bands; d++, at += plane) {
@@ -34,14 +34,15 @@ PM_INLINE void sweep_some_bands(pm_signed_flow *self, int32_t n_bands, int16_t k
         }
 }
 
-static void sweep_bands(void *argument, int sweeps_left, int64_t chunk)
+static void sweep_bands(void *argument, int sweeps_left, int64_t first, int64_t end, pm_run *run)
 {
+    (void)run;
     pm_signed_flow *self = argument;
     int32_t n_bands = self->graph->network.n_bands;
     if (n_bands == 2)
-        sweep_some_bands(self, 2, retention(sweeps_left), chunk * CHUNK);
+        sweep_some_bands(self, 2, retention(sweeps_left), first, end);
     else
-        sweep_some_bands(self, n_bands, retention(sweeps_left), chunk * CHUNK);
+        sweep_some_bands(self, n_bands, retention(sweeps_left), first, end);
 }
 
 /* Sums wrap around at a node with very many edges, which only spoils a guess. */
@@ -85,8 +86,12 @@ int PM_ISA(pm_signed_diffuse)(pm_signed_flow *self, const double *costs, int swe
     memset(self->pressure, 0, (size_t)pm_round_up(network->n, PM_TILE) * sizeof *self->pressure);
     if (!network->n_flows) return PM_OK;
     if (!network->edges) {
-        pm_wavefront wave = {sweep_bands, self, pm_ceil_div(network->n, CHUNK),
-                             pm_ceil_div(network->reach, CHUNK),
+        pm_wavefront wave = {sweep_bands,
+                             NULL,
+                             self,
+                             pm_round_up(network->n, PM_TILE),
+                             CHUNK,
+                             network->reach,
                              4 * (int64_t)network->n + 8 * network->n_flows};
         return pm_wavefront_run(&wave, sweeps, run);
     }
