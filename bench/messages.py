@@ -30,19 +30,31 @@ def random_graph(n_variables, n_labels):
     return pm.MRF(rng.normal(size=(n_variables, n_labels)), edges[edges[:, 0] != edges[:, 1]])
 
 
-def iteration_time(model, method, n_threads=1, most=24):
-    """Seconds per iteration, as the difference between a long call and one of a single iteration."""
+def as_graph(grid):
+    return pm.MRF(
+        grid.unary.reshape(-1, grid.n_labels), grid.edges, weights=grid.weights[grid.topology.inside]
+    )
+
+
+def call_time(model, method, limit, n_threads=1):
+    """The seconds of a whole call of at most `limit` iterations, and how many it did."""
     labels, probabilities, done = np.empty(model.shape, np.int32), np.empty(model.unary.shape), []
 
-    def call(limit):
+    def call():
         run = Run(ISA, n_threads)
         if method == "sum_product":
             done.append(messages.sum_product(model._core, limit, probabilities, 0, None, run)[0])
         else:
             done.append(messages.solve(model._core, method == "trws", limit, labels, math.inf, run)[2])
 
-    short, long = (best_time(lambda limit=limit: call(limit), 0.4, 5) for limit in (1, most))
-    return (long - short) / (done[-1] - 1)
+    call()  # the first use of fresh memory is slow on virtual machines
+    return best_time(call, 0.6, 5), done[-1]
+
+
+def iteration_time(model, method):
+    """Seconds per iteration, as the difference between a long call and one of a single iteration."""
+    (short, _), (long, done) = (call_time(model, method, limit) for limit in (1, 24))
+    return (long - short) / (done - 1)
 
 
 def pgmax_times(python, model):
@@ -71,6 +83,7 @@ SCALING_CASES = {
     "2 labels, Potts": lambda s: random_grid((500 * s, 500), 2, pm.Potts()),
     "16 labels, truncated linear": lambda s: random_grid((200 * s, 400), 16, pm.Linear(3)),
     "volume, 4 labels": lambda s: random_grid((64 * s, 64, 32), 4, pm.Potts(), 0.6),
+    "grid as a graph, 4 labels": lambda s: as_graph(random_grid((250 * s, 200), 4, pm.Potts(), 0.6)),
     "random graph, 4 labels": lambda s: random_graph(30_000 * s, 4),
 }
 
@@ -88,12 +101,15 @@ def compare_with_pgmax(python, names):
 
 
 def measure_scaling(names):
-    print_header("TRW-S on", "variables", "ns per variable and iteration", "speed-up on two threads")
+    """Whole calls of at most 48 iterations, with their set-up."""
+    print_header("model", "variables", "method", "iterations", "ns per variable and iteration", "two threads")
     for name in names:
         for scale in (1, 10):
             model = SCALING_CASES[name](scale)
-            one, two = (iteration_time(model, "trws", n_threads, 12) for n_threads in (1, 2))
-            print_row(name, f"{model.n_variables:,}", 1e9 * one / model.n_variables, one / two)
+            for method in ("trws", "max_product", "sum_product"):
+                (one, done), (two, _) = (call_time(model, method, 48, n_threads) for n_threads in (1, 2))
+                each = 1e9 * one / done / model.n_variables
+                print_row(name, f"{model.n_variables:,}", method, done, each, one / two)
 
 
 def main():

@@ -5,7 +5,11 @@
 
 enum { REPORT_MS = 50, WAIT_MS = 20 };
 /* Looks at a counter before sleeping on it: some 100 us, which is about what sleeping and waking cost. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+enum { SPINS = 1 << 6 };
+#else
 enum { SPINS = 1 << 18 };
+#endif
 
 typedef struct pm_team {
     pm_mutex mutex;

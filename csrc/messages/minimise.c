@@ -14,6 +14,7 @@ enum {
     GREED_STEPS = 4
 };
 #define MOMENTUM 0.9
+#define SLOW_GREED_WORK 1e5 /* cheaper sweeps break ties in more steps */
 
 typedef struct {
     pm_sweep sweep;
@@ -40,7 +41,8 @@ static double least_gain(const pm_network *network, const request *job, double h
 /* In least gains: a gap that is left open unless sweeps are cheap, one that is worth more patience, and a
  * rise of the dual in one iteration that shows that no labelling could close the gap yet. */
 enum { FAIR_GAP = 12, NARROW_GAP = 200, STEEP_RISE = 30 };
-enum { NARROW_PATIENCE = 64, MOST_REPRIEVES = 2, FEW_QUANTA = 100 };
+/* A narrow gap accepts gains this many times smaller. The last two serve gaps that may well close. */
+enum { NARROW_PATIENCE = 64, MOST_REPRIEVES = 3, FEW_QUANTA = 100 };
 #define CHEAP_WORK 1e6
 
 /* One minimisation under way. */
@@ -52,7 +54,6 @@ typedef struct {
     int32_t *best; /* trades places with the sweep's labels when those are better */
     bool has_labels;
     int32_t done;
-
     pm_totals totals; /* of the last stride */
 } progress;
 
@@ -107,8 +108,10 @@ static int break_ties(progress *self, pm_run *run)
 {
     int status = PM_OK;
     self->sweep->momentum = 0;
-    for (int step = 1; step <= GREED_STEPS && self->done < self->job->iterations; step++) {
-        self->sweep->greed = (double)step / GREED_STEPS;
+    int n_steps =
+        self->job->is_draw || self->sweep->network->work >= SLOW_GREED_WORK ? GREED_STEPS : 4 * GREED_STEPS;
+    for (int step = 1; step <= n_steps && self->done < self->job->iterations; step++) {
+        self->sweep->greed = (double)step / n_steps;
         PM_TRY(advance(self, 2, PM_PASS_FORWARD, run));
         if (step > 1) PM_TRY(improve_labels(self, run));
     }
@@ -118,18 +121,17 @@ done:
 
 /* What the measured duals have shown so far. */
 typedef struct {
-    double least_unary, quantum, highest, fair_gap;
-    bool dipped, finished;
-    int reprieves;
+    double least_unary, quantum, dual, fair_gap;
+    bool finished;
+    int n_dips, reprieves;
 } ascent;
 
-/* Judges a stride by its measured dual, and eases momentum off if that fell. Says whether to prove a bound.
- */
+/* Judges a stride by its measured dual, and says whether to prove a bound. */
 static int judge(progress *self, ascent *so_far, int32_t stride, bool *proves, pm_run *run)
 {
     pm_sweep *sweep = self->sweep;
     const pm_network *network = sweep->network;
-    double dual = pm_sum_value(self->totals.bound), rise = dual - so_far->highest;
+    double dual = pm_sum_value(self->totals.bound), rise = dual - so_far->dual;
     double noise = (network->width == 1 ? 64 * DBL_EPSILON : FLT_EPSILON / 4) * fabs(dual);
     double least = least_gain(network, self->job, PM_MAX(dual - network->least_pairs, 0));
     double steep = STEEP_RISE * least * stride + noise;
@@ -138,19 +140,24 @@ static int judge(progress *self, ascent *so_far, int32_t stride, bool *proves, p
         status = improve_labels(self, run);
     double gap = self->outcome->energy - so_far->least_unary - dual;
 
-    /* A dip only shows that momentum has overshot, unless the stride before dipped too. */
-    bool fell = sweep->momentum > 0 && rise < -steep;
-    so_far->dipped = fell || (rise < -noise && !so_far->dipped);
-    if (so_far->dipped) sweep->age = 0;
-    if (fell) sweep->momentum = sweep->momentum > MOMENTUM / 2 ? 0.6 * sweep->momentum : 0;
-    so_far->highest = fell ? dual : PM_MAX(so_far->highest, dual);
+    /* A dip shows that momentum has overshot. A steep one, or a third, shows that it is too strong. */
+    bool dipped = sweep->momentum > 0 && rise < -noise;
+    if (dipped) sweep->age = 0;
+    if (dipped && (rise < -steep || ++so_far->n_dips % 3 == 0))
+        sweep->momentum = sweep->momentum > MOMENTUM / 2 ? 0.6 * sweep->momentum : 0;
+    so_far->dual = dual;
 
     so_far->fair_gap = network->work > CHEAP_WORK ? FAIR_GAP * least : 0;
     bool narrow = !self->job->is_draw && gap <= NARROW_GAP * least;
-    bool stalled = !so_far->dipped && rise <= least * stride / (narrow ? NARROW_PATIENCE : 1);
+    bool stalled = !dipped && rise <= least * stride / (narrow ? NARROW_PATIENCE : 1);
     /* A gap of a few quanta, or of less than one gain, may well close. */
-    so_far->finished = stalled || (gap <= so_far->fair_gap && gap > FEW_QUANTA * so_far->quantum);
-    if (so_far->finished && narrow && gap <= least) so_far->finished = so_far->reprieves++ == MOST_REPRIEVES;
+    bool few_quanta = so_far->quantum > 0 && gap <= FEW_QUANTA * so_far->quantum;
+    so_far->finished = stalled || so_far->reprieves > 0 || (gap <= so_far->fair_gap && !few_quanta);
+    if (so_far->finished && !self->job->is_draw && gap <= PM_MAX(least, FEW_QUANTA * noise)) {
+        /* Momentum would keep stirring the last digits. */
+        if (so_far->reprieves > 0) sweep->momentum = 0;
+        so_far->finished = so_far->reprieves++ == MOST_REPRIEVES;
+    }
     *proves = so_far->finished || gap <= so_far->quantum + 2 * noise;
     return status;
 }
@@ -162,7 +169,7 @@ static int climb(progress *self, double least_unary, pm_run *run)
     const pm_network *network = sweep->network;
     const request *job = self->job;
     pm_outcome *outcome = self->outcome;
-    ascent so_far = {least_unary, .highest = -INFINITY, .finished = network->is_forest};
+    ascent so_far = {least_unary, .dual = -INFINITY, .finished = network->is_forest};
     int status = PM_OK;
     if (job->has_quantum) PM_TRY(pm_cost_quantum(network->model, &so_far.quantum, run));
     sweep->momentum = network->is_forest ? 0 : MOMENTUM, sweep->age = 0, sweep->greed = 0;

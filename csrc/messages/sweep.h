@@ -19,8 +19,8 @@ enum {
 
 enum { PM_THRESHOLD_BITS = 12 };
 
-/* One solver's changing state. Messages are costs whose least is 0, and +inf only for a label that is
- * proved impossible. */
+/* One solver's changing state. Messages are sent as costs whose least is 0, and are +inf only for a label
+ * that is proved impossible. */
 typedef struct {
     const pm_network *network;
     void *messages, *costs; /* the latter are the unary costs by block, less each variable's least */

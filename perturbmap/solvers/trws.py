@@ -2,7 +2,8 @@
 
 It climbs the dual of the local-polytope relaxation. The bound is that dual evaluated in float64, so it holds
 at every iteration, whatever the float32 sweeps rounded. It is exact on forests, and elsewhere proves a
-labelling optimal when the relaxation is tight.
+labelling optimal when the relaxation is tight. Momentum (Nesterov 1983) speeds the climb, and a gap that
+remains is narrowed by turning gradually into max-product.
 """
 
 from perturbmap._core.base import Run
