@@ -96,6 +96,7 @@ PM_INLINE projection project(const pm_minibuckets *self, const pm_clique *c, uin
         EACH_PIECE(p, 1, statement)                                                                          \
     }
 
+/* Rough passes take this off the unary, whose differences float32 would lose beside it. */
 static double least_unary(const pm_minibuckets *self, int32_t place)
 {
     const double *unary = self->model->unary + (int64_t)self->variables[place] * self->model->n_labels;
@@ -104,14 +105,14 @@ static double least_unary(const pm_minibuckets *self, int32_t place)
     return least;
 }
 
-/* The clique's edges and its share of the unary, less the least, over its own axes. */
-static void fill_own_terms(const pm_minibuckets *self, const pm_clique *c, double *restrict local,
-                           double *restrict costs)
+/* The clique's edges and its share of the unary, less `least`, over its own axes. */
+static void fill_own_terms(const pm_minibuckets *self, const pm_clique *c, double least,
+                           double *restrict local, double *restrict costs)
 {
     const pm_model *model = self->model;
     int32_t place = c->scope[0], i = self->variables[place], n_rows = self->sizes[place];
     const uint16_t *labels = self->allowed + (int64_t)i * model->n_labels;
-    double least = least_unary(self, place), share = 1.0 / self->buckets[place].n_cliques;
+    double share = 1.0 / self->buckets[place].n_cliques;
     int32_t strides[PM_CLIQUE_AXES], length = 1;
     for (int32_t a = c->n_axes - 1; a > 0; a--)
         if (c->own_axes >> a & 1) strides[a] = length, length *= self->sizes[c->scope[a]];
@@ -213,7 +214,7 @@ static void keep_own_terms(const pm_minibuckets *self, const pm_bucket *bucket)
     double local[PM_KEPT_ENTRIES], costs[PM_KEPT_ENTRIES];
     for (const pm_clique *c = bucket->cliques; c < bucket->cliques + bucket->n_cliques; c++) {
         if (!c->own) continue;
-        fill_own_terms(self, c, local, costs);
+        fill_own_terms(self, c, least_unary(self, c->scope[0]), local, costs);
         for (int32_t t = 0; t < c->own_size; t++) c->own[t] = local[t] < -1e37 ? -INFINITY : (float)local[t];
     }
 }

@@ -1,6 +1,8 @@
 /* The arithmetic of one bucket, in logarithms. Included once per precision, with REAL, its EXP, LOG, LOWEST
  * and LEAST_BELIEF, and NAME(name) defined. */
 
+#define ROUGH (sizeof(REAL) == sizeof(float))
+
 PM_INLINE void NAME(add_rows)(projection p, unsigned pattern, const float *restrict message,
                               REAL *restrict table)
 {
@@ -76,20 +78,25 @@ static double NAME(total)(const REAL *restrict values, int32_t count)
     return (lanes[0] + lanes[1]) + (lanes[2] + lanes[3]);
 }
 
+PM_INLINE double NAME(taken_off)(const pm_minibuckets *self, int32_t place)
+{
+    return ROUGH ? least_unary(self, place) : 0;
+}
+
 static void NAME(fill_table)(const pm_minibuckets *self, const pm_clique *c, const pm_bucket_scratch *scratch)
 {
     REAL *table = scratch->table;
     memset(table, 0, (size_t)c->size * sizeof *table);
-    if (c->own && sizeof(REAL) == sizeof *c->own) {
+    if (c->own && ROUGH) {
         NAME(add_message)(project(self, c, c->own_axes, true, scratch), c->own, table);
     } else {
-        fill_own_terms(self, c, scratch->spare, scratch->pair);
+        fill_own_terms(self, c, NAME(taken_off)(self, c->scope[0]), scratch->spare, scratch->pair);
         NAME(spread)(project(self, c, c->own_axes, false, scratch), scratch->spare, table, scratch->pair);
     }
     for (const pm_clique *child = c->children; child; child = child->sibling)
         NAME(add_message)(project(self, c, child->in_parent, true, scratch), child->message, table);
     if (!c->shared) return;
-    projection shared = project(self, c, c->shared, sizeof(REAL) == sizeof(float), scratch);
+    projection shared = project(self, c, c->shared, ROUGH, scratch);
     if (shared.pattern >= 0) {
         float *restrict shift = scratch->spare;
         for (int32_t t = 0; t < shared.size; t++) shift[t] = (float)c->shift[t];
@@ -199,7 +206,7 @@ static void NAME(forward)(const pm_minibuckets *self, int32_t place, pm_steps st
     bool undone = steps.shift < 0 && bucket->matched;
     if (undone) take_back(bucket), news = true;
     bucket->n_moved = 0, bucket->matched = matched;
-    bucket->constant = news ? -least_unary(self, place) : bucket->constant;
+    bucket->constant = news ? -NAME(taken_off)(self, place) : bucket->constant;
     for (pm_clique *c = first; c < end && news; c++) {
         if ((c->table_moved |= matched | undone)) NAME(eliminate)(self, c, scratch), bucket->n_moved++;
         bucket->constant += c->constant;
@@ -234,6 +241,7 @@ static void NAME(backward)(const pm_minibuckets *self, int32_t place, pm_steps s
     }
 }
 
+#undef ROUGH
 #undef REAL
 #undef EXP
 #undef LOG

@@ -99,12 +99,8 @@ def _widest(model: MRF, family: Family, budget: float, run: Run) -> MiniBuckets:
 
 def _has_moderate_edges(model: MRF) -> bool:
     pairwise = model.pairwise
-    values = (
-        pairwise.values if isinstance(pairwise, Tables) else np.array(largest_value(pairwise, model.n_labels))
-    )
-    weight, value = (
-        np.abs(costs).max(where=costs < math.inf, initial=0) for costs in (model.weights, values)
-    )
+    values = pairwise.values if isinstance(pairwise, Tables) else largest_value(pairwise, model.n_labels)
+    weight, value = (np.max(np.abs(x), where=x < math.inf, initial=0) for x in (model.weights, values))
     return bool(weight * value <= MOST_ROUGH_COST)
 
 
@@ -178,9 +174,8 @@ def _search(model: MRF, ample_gap: float, hopeless_gap: float, context: Context)
             return min((attempt(family, budget / len(finalists)) for family in finalists), key=_BOUND)
         trial = min((attempt(family, TRIAL_SHARE * budget, math.inf) for family in candidates), key=_BOUND)
         if ample_gap and model.n_variables > MANY_VARIABLES and trial.moving < FEW_MOVING:
-            trial = min(
-                trial, _Tightening(model, trial.family, NARROW_SHARE * budget, math.inf, run), key=_BOUND
-            )
+            narrow = _Tightening(model, trial.family, NARROW_SHARE * budget, math.inf, run)
+            trial = min(trial, narrow, key=_BOUND)
             if trial.is_within(ample_gap, context):
                 return trial
         elif trial.is_within(CLOSE_ENOUGH, context):
