@@ -1,7 +1,5 @@
 #include "base/energy.h"
 
-enum { PARTS_WORTH_A_THREAD = 2 };
-
 typedef struct {
     const pm_model *model;
     const double *unary;
@@ -21,8 +19,7 @@ int pm_energy_on_threads(const pm_model *model, const double *unary, const int32
 {
     job self = {model, unary, .labels = labels};
     int n_parts = pm_energy_parts(model);
-    int status =
-        pm_parallel_on(run, pm_team_size(run, n_parts / PARTS_WORTH_A_THREAD), n_parts, sum_part, &self);
+    int status = pm_parallel(run, n_parts, sum_part, &self);
     *energy = pm_energy_total(self.parts, n_parts);
     return status;
 }

@@ -44,6 +44,7 @@ enum { FAIR_GAP = 12, NARROW_GAP = 200, STEEP_RISE = 30 };
 /* A narrow gap accepts gains this many times smaller. The last two serve gaps that may well close. */
 enum { NARROW_PATIENCE = 64, MOST_REPRIEVES = 3, FEW_QUANTA = 100 };
 #define CHEAP_WORK 1e6
+#define DEAR_WORK 8e6
 
 /* One minimisation under way. */
 typedef struct {
@@ -104,16 +105,18 @@ static void improve_bound(const pm_totals *totals, double quantum, pm_outcome *o
 
 /* Where the relaxation is loose the beliefs tie, and decode badly. Turning TRW-S into max-product by degrees
  * breaks those ties together, and leaves the labels that were clear. */
-static int break_ties(progress *self, pm_run *run)
+static int break_ties(progress *self, double gap_in_fair_gaps, pm_run *run)
 {
-    int status = PM_OK;
+    bool is_draw = self->job->is_draw, slowly = !is_draw && self->sweep->network->work < SLOW_GREED_WORK;
+    /* A fair gap is worth a few more iterations after a long climb, and a single one after a short climb. */
+    bool briefly = gap_in_fair_gaps <= 1 && self->done < 6 * GREED_STEPS;
+    if (gap_in_fair_gaps <= (is_draw ? 1 : 1.0 / FAIR_GAP)) return PM_OK;
+    int n_steps = briefly ? 1 : slowly ? 4 * GREED_STEPS : GREED_STEPS, status = PM_OK;
     self->sweep->momentum = 0;
-    int n_steps =
-        self->job->is_draw || self->sweep->network->work >= SLOW_GREED_WORK ? GREED_STEPS : 4 * GREED_STEPS;
     for (int step = 1; step <= n_steps && self->done < self->job->iterations; step++) {
-        self->sweep->greed = (double)step / n_steps;
-        PM_TRY(advance(self, 2, PM_PASS_FORWARD, run));
-        if (step > 1) PM_TRY(improve_labels(self, run));
+        self->sweep->greed = briefly ? 0.5 : (double)step / n_steps;
+        PM_TRY(advance(self, briefly ? 1 : 2, PM_PASS_FORWARD, run));
+        if (self->sweep->greed > 0.25) PM_TRY(improve_labels(self, run));
     }
 done:
     return status;
@@ -148,8 +151,11 @@ static int judge(progress *self, ascent *so_far, int32_t stride, bool *proves, p
     so_far->dual = dual;
 
     so_far->fair_gap = network->work > CHEAP_WORK ? FAIR_GAP * least : 0;
-    bool narrow = !self->job->is_draw && gap <= NARROW_GAP * least;
-    bool stalled = !dipped && rise <= least * stride / (narrow ? NARROW_PATIENCE : 1);
+    double patience = self->job->is_draw          ? 1
+                      : network->work > DEAR_WORK ? 0.5
+                      : gap <= NARROW_GAP * least ? NARROW_PATIENCE
+                                                  : 1;
+    bool stalled = !dipped && rise * patience <= least * stride;
     /* A gap of a few quanta, or of less than one gain, may well close. */
     bool few_quanta = so_far->quantum > 0 && gap <= FEW_QUANTA * so_far->quantum;
     so_far->finished = stalled || so_far->reprieves > 0 || (gap <= so_far->fair_gap && !few_quanta);
@@ -188,12 +194,10 @@ static int climb(progress *self, double least_unary, pm_run *run)
         if (network->is_forest && outcome->energy < INFINITY) outcome->bound = outcome->energy;
         if (so_far.finished || outcome->bound >= outcome->energy || self->done >= job->iterations) break;
     }
-    /* After a long climb a few more iterations cost little. */
-    double accepted =
-        !job->is_draw && self->done >= 6 * GREED_STEPS ? so_far.fair_gap / FAIR_GAP : so_far.fair_gap;
-    if (job->wanted & PM_WANT_LABELS && !network->is_forest && outcome->energy - outcome->bound > accepted) {
+    if (job->wanted & PM_WANT_LABELS && outcome->energy > outcome->bound && !network->is_forest) {
         pm_totals proof = self->totals;
-        status = break_ties(self, run);
+        status = break_ties(
+            self, so_far.fair_gap > 0 ? (outcome->energy - outcome->bound) / so_far.fair_gap : INFINITY, run);
         improve_bound(&proof, so_far.quantum, outcome);
     }
 done:

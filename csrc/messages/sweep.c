@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
     job *job;
     int number;
-    bool all_arrived;
+    bool keeps_to_own; /* every thread has started, and takes only its own tracks */
     pm_sweep sweep;
     int64_t blocks_since_poll;
 } worker;
@@ -94,20 +94,39 @@ done:
     return status;
 }
 
-/* A track stays with one thread, and so in its cache. Others stand in for a thread that has not started. */
+/* A track stays with one thread, and so in its cache. Others stand in for a thread that has not started.
+ * Where tracks follow each other they must be taken in order, so in the first pass any thread takes the next.
+ */
 static bool takes(worker *self, int64_t turn, int32_t place, pm_run *run)
 {
     job *job = self->job;
     int owner = place % job->n_threads;
-    if (self->all_arrived && owner != self->number) return false;
     if (job->n_threads == 1) return true;
+    if (self->keeps_to_own && owner != self->number) return false;
     int64_t *n_taken = &job->tracks[place].segments_taken;
-    bool locked = !self->all_arrived;
+    bool locked = !self->keeps_to_own, follows = self->sweep.network->schedule.lead;
     if (locked) pm_enter(run);
-    bool taken = (owner == self->number || !job->arrived[owner]) && *n_taken == turn;
+    bool taken =
+        (owner == self->number || !job->arrived[owner] || (follows && turn == 0)) && *n_taken == turn;
     if (taken) ++*n_taken;
-    if (locked) self->all_arrived = !memchr(job->arrived, false, (size_t)job->n_threads), pm_leave(run);
+    if (locked)
+        self->keeps_to_own = !follows && !memchr(job->arrived, false, (size_t)job->n_threads), pm_leave(run);
     return taken;
+}
+
+/* Where it may, a thread does its own tracks before it stands in for another, which may have come by then. */
+static int sweep_stage(worker *self, int64_t turn, pm_run *run)
+{
+    const pm_schedule *schedule = &self->sweep.network->schedule;
+    int status = PM_OK;
+    for (int own_only = !schedule->lead; own_only >= 0; own_only--)
+        for (int32_t t = 0; t < schedule->n_tracks; t++) {
+            int32_t place = self->sweep.pass >= PM_PASS_DECODE ? schedule->n_tracks - 1 - t : t;
+            bool due = schedule->lead || own_only == (place % self->job->n_threads == self->number);
+            if (due && takes(self, turn, place, run)) PM_TRY(sweep_segment(self, turn, place, run));
+        }
+done:
+    return status;
 }
 
 PM_INLINE bool has_momentum(int pass) { return pass == PM_PASS_FORWARD || pass == PM_PASS_MEASURE; }
@@ -121,11 +140,7 @@ static int work(void *argument, int64_t number, pm_run *run)
     if (job->n_threads > 1) pm_enter(run), job->arrived[number] = true, pm_leave(run);
     for (int64_t p = 0, turn = 0; p < job->n_passes; self.sweep.age += has_momentum(job->passes[p++])) {
         self.sweep.pass = job->passes[p];
-        for (int32_t stage = 0; stage < schedule->n_stages; stage++, turn++)
-            for (int32_t t = 0; t < schedule->n_tracks; t++) {
-                int32_t place = self.sweep.pass >= PM_PASS_DECODE ? schedule->n_tracks - 1 - t : t;
-                if (takes(&self, turn, place, run)) PM_TRY(sweep_segment(&self, turn, place, run));
-            }
+        for (int32_t stage = 0; stage < schedule->n_stages; stage++) PM_TRY(sweep_stage(&self, turn++, run));
     }
 done:
     return status;
