@@ -92,10 +92,28 @@ def threads_and_size() -> None:
         print_row(name, n_batches * LANES, one, two, one / two)
 
 
+def shuffled(model: pm.MRF, log_z: float, truth: np.ndarray) -> wide_truth.Truth:
+    order = np.random.default_rng(0).permutation(model.n_variables)
+    unary, truth = (array.reshape(len(order), -1)[order] for array in (model.unary, truth))
+    graph = pm.MRF(
+        unary, np.argsort(order)[model.edges], model.pairwise.values, model.weights[model.topology.inside]
+    )
+    return wide_truth.Truth(graph, log_z, truth)
+
+
+def frozen() -> wide_truth.Truth:
+    model = glass((20, 40), 1, mixed=True).scaled(1e6)
+    return wide_truth.Truth(
+        model, pm.log_partition(model, "exact").estimate, pm.marginals(model, "exact").probabilities
+    )
+
+
 def default_marginals(names: list[str]) -> None:
     print_header("Default marginals, 96x96", "seconds", "mean total variation", "that its errors predict")
     cases = {name: wide_truth.CASES[name] for name in names}
     cases["glass 3, full width"] = lambda: wide_truth.contract(glass((96, 96), 3), rank=8)
+    cases["glass 3, strips, shuffled edge list"] = lambda: shuffled(*wide_truth.CASES["glass 3, strips"]())
+    cases["mixed glass 1 times 1e6, 20x40"] = frozen
     for name, case in cases.items():
         model, _, truth = case()
         start = time.perf_counter()
