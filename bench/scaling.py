@@ -1,14 +1,12 @@
-"""Binary cuts by instruction set, threads and size; their memory; and the cost of a tiny call."""
+"""Binary cuts by instruction set, threads and size, and their memory."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 import perturbmap as pm
-from bench.cut_cases import CASES, Case, glass, photograph, volume
+from bench.cut_cases import CASES, Case, photograph, volume
 from bench.cut_peers import Peers, slopes_of
 from bench.cuts import fastest_peer_draw
 from bench.timing import best_time, print_header, print_row
@@ -86,23 +84,7 @@ def memory() -> None:
             print_row(what, pool.submit(peak_bytes, what).result())
 
 
-def tiny_calls() -> None:
-    case = glass(10, 1)
-    model, labels = case.model(), np.zeros((10, 10), int)
-    print_header("10x10 model, default options", "µs a call, the core's work included")
-    for name, call in [
-        ("MRF.grid", case.model),
-        ("energy", partial(model.energy, labels)),
-        ("solve", partial(pm.solve, model)),
-        ("perturb, one draw", partial(pm.perturb, model, 1, rng=0)),
-        ("perturb, 100 draws", partial(pm.perturb, model, rng=0)),
-        ("upper_bound, 100 draws", partial(pm.upper_bound, model, rng=0)),
-    ]:
-        print_row(name, 1e6 * best_time(call, most=300))
-
-
 if __name__ == "__main__":
-    tiny_calls()
     paths_and_threads()
     sizes()
     memory()
