@@ -41,8 +41,8 @@ static double least_gain(const pm_network *network, const request *job, double h
 /* In least gains: a gap that is left open unless sweeps are cheap, one that is worth more patience, and a
  * rise of the dual in one iteration that shows that no labelling could close the gap yet. */
 enum { FAIR_GAP = 12, NARROW_GAP = 200, STEEP_RISE = 30 };
-/* A narrow gap accepts gains this many times smaller. The last two serve gaps that may well close. */
-enum { NARROW_PATIENCE = 64, MOST_REPRIEVES = 3, FEW_QUANTA = 100 };
+/* A narrow gap accepts gains this many times smaller. The rest serve gaps that may well close. */
+enum { NARROW_PATIENCE = 64, MOST_REPRIEVES = 3, FEW_QUANTA = 100, FEW_ROUNDINGS = 100 };
 #define CHEAP_WORK 1e6
 #define DEAR_WORK 8e6
 
@@ -116,6 +116,7 @@ static int break_ties(progress *self, double gap_in_fair_gaps, pm_run *run)
     for (int step = 1; step <= n_steps && self->done < self->job->iterations; step++) {
         self->sweep->greed = briefly ? 0.5 : (double)step / n_steps;
         PM_TRY(advance(self, briefly ? 1 : 2, PM_PASS_FORWARD, run));
+        /* The first quarter of the way hardly changes the labels. */
         if (self->sweep->greed > 0.25) PM_TRY(improve_labels(self, run));
     }
 done:
@@ -156,10 +157,10 @@ static int judge(progress *self, ascent *so_far, int32_t stride, bool *proves, p
                       : gap <= NARROW_GAP * least ? NARROW_PATIENCE
                                                   : 1;
     bool stalled = !dipped && rise * patience <= least * stride;
-    /* A gap of a few quanta, or of less than one gain, may well close. */
+    /* A gap of a few quanta or roundings, or of less than one gain, may well close. */
     bool few_quanta = so_far->quantum > 0 && gap <= FEW_QUANTA * so_far->quantum;
     so_far->finished = stalled || so_far->reprieves > 0 || (gap <= so_far->fair_gap && !few_quanta);
-    if (so_far->finished && !self->job->is_draw && gap <= PM_MAX(least, FEW_QUANTA * noise)) {
+    if (so_far->finished && !self->job->is_draw && gap <= PM_MAX(least, FEW_ROUNDINGS * noise)) {
         /* Momentum would keep stirring the last digits. */
         if (so_far->reprieves > 0) sweep->momentum = 0;
         so_far->finished = so_far->reprieves++ == MOST_REPRIEVES;

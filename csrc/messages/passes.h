@@ -3,7 +3,7 @@
 #include "messages/visit.h"
 #if SWEEPS
 #include "messages/send.h"
-/* Decoding sums beliefs as sending does. */
+/* Each of these uses the ones before it. */
 #include "messages/decode.h"
 #endif
 #if !EXACT

@@ -4,7 +4,8 @@
  * not negative, and the third needs them lifted. */
 enum { LEAST_POTTS, LEAST_BAND, PRODUCT_POTTS, ANY_COST };
 /* Messages in so many floats outgrow the cache, so gathering asks for them this many ports early. */
-enum { CACHED_MESSAGES = 1 << 18, PORTS_AHEAD = 6, COAST_AHEAD = 32 };
+enum { CACHED_MESSAGES = 1 << 18, PORTS_AHEAD = 6 };
+enum { COAST_AHEAD = 32 }; /* labels */
 
 static int style_of(const pm_network *network)
 {
