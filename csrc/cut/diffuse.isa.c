@@ -152,15 +152,15 @@ PM_INLINE uint32_t find_violations(const planes *self, int size, int64_t i, int6
     for (int d = 0; d < self->n_bands; d++) {
         uint32_t tails = tile_signs(self->pressure + i - step_of(self, size, d)), full_ahead = 0,
                  full_back = 0;
-        if (tails == sides) continue;
         for (int64_t v = 0, at = d * self->plane + i; v < VECTORS; v++, at += WIDTH) {
             vector flow = v_load(self->flow + at);
             full_ahead |= saturated(flow, v_load(self->ahead + at)) << v * WIDTH;
             full_back |= saturated(v_sub(v_all(0), flow), v_load(self->back + at)) << v * WIDTH;
         }
         uint32_t found = violations_of(tails, sides, full_ahead, full_back);
-        violated |= found, *count += pm_count_bits(found);
+        violated |= found;
     }
+    *count += pm_count_bits(violated);
     return violated;
 }
 
