@@ -170,11 +170,11 @@ static int finish(batch *self, int lane, int64_t budget, pm_run *run)
     pm_finisher *finisher = &self->finisher;
     pm_finisher_begin(finisher, (pm_residual){&lanes->capacities, lanes->costs, self->gaps + lane,
                                               self->side + lane, self->flow + lane, .stride = LANES});
-    for (const suspect *next = self->suspects; next < self->suspects + self->n_suspects; next++) {
-        if (!((next->doubted | next->violated) >> lane & 1)) continue;
-        bool corrected = next->doubted >> lane & 1 && pm_finisher_corrects(finisher, next->node);
-        if (corrected || next->violated >> lane & 1) pm_finisher_examine(finisher, next->node);
-    }
+    suspect *first = self->suspects, *end = first + self->n_suspects;
+    for (suspect *next = first; next < end; next++)
+        if (next->doubted >> lane & 1) next->violated |= (uint32_t)pm_finisher_corrects(finisher, next->node) << lane;
+    for (suspect *next = first; next < end; next++)
+        if (next->violated >> lane & 1) pm_finisher_examine(finisher, next->node);
     return pm_finisher_run(finisher, budget, run);
 }
 

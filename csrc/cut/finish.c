@@ -6,7 +6,7 @@ enum { POLL_STEPS = 1 << 16, LONG_PATH = 8 };
 
 /* Record 0 is a free node that missing edges lead to, and ends the queues. */
 typedef struct pm_search_node {
-    double excess;
+    double excess; /* NaN until it is needed; till then a node with none counts as a source */
     int32_t parent_arc; /* leads to the parent; or ROOT or ORPHAN */
     int32_t parent;
     int32_t stamp, depth; /* the depth was right when the clock showed `stamp` */
@@ -74,6 +74,12 @@ static double excess_of(const pm_finisher *self, int32_t id)
     return pm_excess(residual->costs, id, inflow);
 }
 
+PM_INLINE double excess_at(pm_finisher *self, int32_t v)
+{
+    node *own = &self->nodes[v];
+    return isnan(own->excess) ? own->excess = excess_of(self, own->id) : own->excess;
+}
+
 /* A node's record, made on first use; 0 if memory has run out. May move `nodes` and `arcs`. */
 PM_INLINE int32_t record(pm_finisher *self, int32_t id)
 {
@@ -88,7 +94,8 @@ PM_INLINE int32_t record(pm_finisher *self, int32_t id)
                            sizeof(arc));
     if (self->status != PM_OK) return 0;
     const pm_residual *residual = &self->residual;
-    double excess = residual->describe ? residual->describe(residual->context, id) : excess_of(self, id);
+    double excess = residual->describe ? residual->describe(residual->context, id) : NAN;
+    int tree = residual->describe ? (excess > 0) * SOURCE + (excess < 0) * SINK : SOURCE - residual->side[id * residual->stride];
     self->nodes[self->n_nodes] = (node){.excess = excess,
                                         .parent_arc = ROOT,
                                         .depth = 1,
@@ -96,7 +103,7 @@ PM_INLINE int32_t record(pm_finisher *self, int32_t id)
                                         .resume = self->n_arcs,
                                         .end_arc = (int32_t)end_arc,
                                         .id = id,
-                                        .tree = (uint8_t)((excess > 0) * SOURCE + (excess < 0) * SINK)};
+                                        .tree = (uint8_t)tree};
     self->n_arcs = (int32_t)end_arc;
     return self->record_of[id] = self->n_nodes++;
 }
@@ -119,7 +126,7 @@ static void open_node(pm_finisher *self, int32_t v)
         }
     }
     self->nodes[v].open = true;
-    self->work += 4 * degree;
+    self->work += 6 * degree;
 }
 
 PM_INLINE void activate(pm_finisher *self, int32_t v)
@@ -262,7 +269,7 @@ static void gather(pm_finisher *self, int32_t root, double wanted, int64_t lengt
             for (int32_t a = nodes[v].first_arc; a < nodes[v].end_arc; a++) {
                 node *other = &nodes[arcs[a].head];
                 if (other->tree != tree || other->stamp == self->clock) continue;
-                double size = fabs(other->excess);
+                double size = fabs(excess_at(self, arcs[a].head));
                 /* Excess moves towards the root, and later flows back out along the tree. */
                 int32_t outwards = carrier(arcs, arcs[a].sister, tree);
                 if (arcs[outwards].residual == 0 || arcs[arcs[outwards].sister].residual <= size) continue;
@@ -291,7 +298,7 @@ static void gather(pm_finisher *self, int32_t root, double wanted, int64_t lengt
     }
 }
 
-/* Sends what it can through an arc from the source tree to the sink tree, and mends the trees. */
+/* Sends what it can through an arc from the source tree to the sink tree. */
 static void augment(pm_finisher *self, int32_t bridge)
 {
     int32_t tail = self->arcs[self->arcs[bridge].sister].head, head = self->arcs[bridge].head;
@@ -299,9 +306,14 @@ static void augment(pm_finisher *self, int32_t bridge)
     for (bool gathered = false;; gathered = true) {
         double room = self->arcs[bridge].residual;
         int64_t length = 0;
-        int32_t source = trace(self, tail, SOURCE, &room, &length),
-                sink = trace(self, head, SINK, &room, &length);
-        double supply = self->nodes[source].excess, demand = -self->nodes[sink].excess;
+        int32_t source = trace(self, tail, SOURCE, &room, &length);
+        double supply = excess_at(self, source);
+        if (supply == 0) {
+            make_orphan(self, source);
+            return;
+        }
+        int32_t sink = trace(self, head, SINK, &room, &length);
+        double demand = -excess_at(self, sink);
         amount = PM_MIN(room, PM_MIN(supply, demand));
         self->work += 2 * length, self->credit += length;
         if (gathered || length < LONG_PATH || room <= 2 * amount) break;
@@ -314,6 +326,10 @@ static void augment(pm_finisher *self, int32_t bridge)
     saturates(self->arcs, bridge, amount);
     push_to_root(self, tail, SOURCE, amount);
     push_to_root(self, head, SINK, amount);
+}
+
+static void mend_trees(pm_finisher *self)
+{
     tick(self);
     for (int32_t v; (v = self->first_orphan) != 0;) {
         self->first_orphan = self->nodes[v].next_orphan;
@@ -358,7 +374,8 @@ double pm_finisher_end(pm_finisher *self)
     for (int32_t v = 1; v < self->n_nodes; v++) {
         bool one = nodes[v].tree == SINK;
         self->residual.side[nodes[v].id * self->residual.stride] = one ? -1 : 0;
-        slack += PM_MAX(0, one ? nodes[v].excess : -nodes[v].excess);
+        double excess = isnan(nodes[v].excess) ? 0 : nodes[v].excess;
+        slack += PM_MAX(0, one ? excess : -excess);
         for (int32_t a = nodes[v].first_arc; nodes[v].open && a < nodes[v].end_arc; a++)
             if ((nodes[arcs[a].head].tree == SINK) != one) slack += arcs[one ? arcs[a].sister : a].residual;
     }
@@ -382,6 +399,7 @@ int pm_finisher_run(pm_finisher *self, int64_t budget, pm_run *run)
                 self->nodes[v].tree == SOURCE ? grow(self, v, SOURCE, &next) : grow(self, v, SINK, &next);
             if (bridge < 0) break;
             augment(self, bridge);
+            mend_trees(self);
         }
     }
     return self->status;

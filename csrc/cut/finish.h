@@ -45,7 +45,8 @@ void pm_finisher_begin(pm_finisher *finisher, pm_residual residual);
 void pm_finisher_seed(pm_finisher *finisher, int32_t node);
 /* Seeds the violations at a node's arcs. */
 void pm_finisher_examine(pm_finisher *finisher, int32_t node);
-/* Sets a node's side by its float64 excess, and tells whether that changed it. */
+/* Sets a node's side by its float64 excess, and tells whether that changed it. All sides must be right
+ * before the first seed. */
 bool pm_finisher_corrects(pm_finisher *finisher, int32_t node);
 /* Removes the violations seeded so far. It gives up once it has taken `budget` steps in all, and then
  * stays busy until it begins again. */

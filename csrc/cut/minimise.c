@@ -4,15 +4,17 @@
 
 enum { LEAST_BUDGET = 1024, BATCHES = 8, POLL_TILES = 4096 };
 
-static void seed_tile(pm_cut *cut, int64_t t)
+static int settle_doubts(pm_cut *cut, pm_run *run)
 {
-    int32_t first = (int32_t)(t * PM_TILE);
-    for (uint32_t left = cut->doubted[t] & pm_low_bits(cut->network->n - first); left; left &= left - 1)
-        if (pm_finisher_corrects(&cut->finisher, first + pm_lowest_bit(left)))
-            cut->violated[t] |= left & (0 - left);
-    cut->doubted[t] = 0;
-    for (uint32_t left = cut->violated[t]; left; left &= left - 1)
-        pm_finisher_examine(&cut->finisher, first + pm_lowest_bit(left));
+    for (int64_t t = 0, first = 0; first < cut->network->n; t++, first += PM_TILE) {
+        if (t % POLL_TILES == POLL_TILES - 1 && pm_poll(run) != PM_OK) return PM_STOPPED;
+        if (!cut->doubted[t]) continue;
+        for (uint32_t left = cut->doubted[t] & pm_low_bits(cut->network->n - first); left; left &= left - 1)
+            if (pm_finisher_corrects(&cut->finisher, (int32_t)first + pm_lowest_bit(left)))
+                cut->violated[t] |= left & (0 - left);
+        cut->doubted[t] = 0;
+    }
+    return PM_OK;
 }
 
 static double listed_excess(void *excess, int32_t node) { return ((const double *)excess)[node]; }
@@ -29,10 +31,12 @@ static int finish(pm_cut *cut, const pm_cut_problem *problem, double budget, dou
     pm_finisher_begin(finisher, (pm_residual){problem->capacities, problem->costs,
                                               problem->noise ? cut->gaps : NULL, cut->side, cut->flow, 1,
                                               network->edges ? listed_excess : NULL, cut->excess});
+    PM_TRY(settle_doubts(cut, run));
     for (int batch = 0; batch < n_batches && pm_finisher_is_idle(finisher); batch++) {
         for (int64_t first = batch * block, polled = 0; first < n_tiles; first += n_batches * block) {
             for (int64_t t = first; t < PM_MIN(first + block, n_tiles); t++)
-                if (cut->doubted[t] | cut->violated[t]) seed_tile(cut, t);
+                for (uint32_t left = cut->violated[t]; left; left &= left - 1)
+                    pm_finisher_examine(finisher, (int32_t)(t * PM_TILE) + pm_lowest_bit(left));
             if (first < polled + POLL_TILES) continue;
             PM_TRY(pm_poll(run));
             polled = first;
@@ -59,7 +63,7 @@ static double likely_steps(const pm_cut *cut, int64_t violations, int sweeps)
     int64_t clear = 0;
     for (int64_t t = 0; t < pm_tile_count(cut->network); t++)
         clear += pm_count_bits(cut->violated[t] & ~cut->doubted[t]);
-    return 64 * (double)violations + (double)clear * (64 + 5 * PM_MIN(sweeps, 128));
+    return 64 * (double)violations + (double)clear * (64 + 8 * PM_MIN(sweeps, 128));
 }
 
 typedef struct {
