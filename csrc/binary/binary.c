@@ -94,12 +94,12 @@ static int choose_sweeps(pm_binary_plan_data *self, pm_cut *cut, pm_arena *scrat
     int status;
     cut->gaps = PM_NEW(scratch, float, pm_round_up(self->network.n, PM_TILE));
     PM_TRY(pm_arena_status(scratch));
-    for (self->sweeps = 6; self->sweeps < 150; self->sweeps += self->sweeps / 2) {
+    for (self->sweeps = 4; self->sweeps < 150; self->sweeps += self->sweeps / 2) {
         int64_t violations;
         PM_TRY(pm_cut_diffuse(cut, &self->capacities, &pilot, self->sweeps, &violations, run));
         /* Half as many sweeps again would leave a quarter of the violations. */
         bool few = violations * 10000 < self->sweeps * self->network.n_flows;
-        if (few || pm_cut_focus(cut, 2 + self->sweeps / 5, run) < .5 * self->network.n_flows) break;
+        if (few || pm_cut_focus(cut, 2 + self->sweeps / 5, run) < 0.35 * self->network.n_flows) break;
     }
 done:
     return status;

@@ -2,7 +2,7 @@
 #include "binary/plan.h"
 
 /* Edges are taken from SPREAD places in turn, since an edge must wait for the last one at its nodes. */
-enum { SPREAD = 8, RUN = 8 };
+enum { SPREAD = 16, RUN = 8 };
 
 static uint32_t twice(int value) { return (uint16_t)value * 0x10001u; }
 
