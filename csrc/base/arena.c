@@ -9,7 +9,13 @@
 #define SLABS
 #endif
 
-enum { ALIGNMENT = 64, LARGE = 64 << 10, WORTH_A_SLAB = 512 << 10, HUGE_PAGE = 2 << 20, LEAST_SLAB = 4 * HUGE_PAGE };
+enum {
+    ALIGNMENT = 64,
+    LARGE = 64 << 10,
+    WORTH_A_SLAB = 512 << 10,
+    HUGE_PAGE = 2 << 20,
+    LEAST_SLAB = 4 * HUGE_PAGE
+};
 
 /* Either the header of one array, or the record of a slab. */
 struct pm_block {
@@ -57,7 +63,8 @@ static char *take(pm_arena *arena, size_t bytes)
 {
 #ifdef SLABS
     bool has_slab = false;
-    for (struct pm_block *block = arena->blocks; bytes >= LARGE && block && !has_slab; block = block->next) has_slab = block->slab;
+    for (struct pm_block *block = arena->blocks; bytes >= LARGE && block && !has_slab; block = block->next)
+        has_slab = block->slab;
     /* The gap keeps arrays of one size out of each other's cache sets. */
     if (has_slab || bytes >= WORTH_A_SLAB) return take_from_slab(arena, (bytes / ALIGNMENT + 7) * ALIGNMENT);
 #endif

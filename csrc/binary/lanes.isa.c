@@ -172,7 +172,8 @@ static int finish(batch *self, int lane, int64_t budget, pm_run *run)
                                               self->side + lane, self->flow + lane, .stride = LANES});
     suspect *first = self->suspects, *end = first + self->n_suspects;
     for (suspect *next = first; next < end; next++)
-        if (next->doubted >> lane & 1) next->violated |= (uint32_t)pm_finisher_corrects(finisher, next->node) << lane;
+        if (next->doubted >> lane & 1)
+            next->violated |= (uint32_t)pm_finisher_corrects(finisher, next->node) << lane;
     for (suspect *next = first; next < end; next++)
         if (next->violated >> lane & 1) pm_finisher_examine(finisher, next->node);
     return pm_finisher_run(finisher, budget, run);

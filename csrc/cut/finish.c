@@ -6,7 +6,7 @@ enum { POLL_STEPS = 1 << 16, LONG_PATH = 8 };
 
 /* Record 0 is a free node that missing edges lead to, and ends the queues. */
 typedef struct pm_search_node {
-    double excess; /* NaN until it is needed; till then a node with none counts as a source */
+    double excess;      /* NaN until it is needed; till then a node with none counts as a source */
     int32_t parent_arc; /* leads to the parent; or ROOT or ORPHAN */
     int32_t parent;
     int32_t stamp, depth; /* the depth was right when the clock showed `stamp` */
@@ -95,7 +95,8 @@ PM_INLINE int32_t record(pm_finisher *self, int32_t id)
     if (self->status != PM_OK) return 0;
     const pm_residual *residual = &self->residual;
     double excess = residual->describe ? residual->describe(residual->context, id) : NAN;
-    int tree = residual->describe ? (excess > 0) * SOURCE + (excess < 0) * SINK : SOURCE - residual->side[id * residual->stride];
+    int tree = residual->describe ? (excess > 0) * SOURCE + (excess < 0) * SINK
+                                  : SOURCE - residual->side[id * residual->stride];
     self->nodes[self->n_nodes] = (node){.excess = excess,
                                         .parent_arc = ROOT,
                                         .depth = 1,

@@ -4,10 +4,10 @@ enum { RUN = PM_NOISE_RUN, GROUP = PM_RANDOM_BLOCK };
 
 PM_INLINE uint32_t rotated(uint32_t word, int bits) { return word << bits | word >> (32 - bits); }
 
-/* xoshiro128++ (Blackman and Vigna 2021). */
+/* xoshiro128+ (Blackman and Vigna 2021). Its weak last bits lie below a float's digits. */
 PM_INLINE uint32_t next_word(uint32_t s[4])
 {
-    uint32_t word = rotated(s[0] + s[3], 7) + s[0], shifted = s[1] << 9;
+    uint32_t word = s[0] + s[3], shifted = s[1] << 9;
     s[2] ^= s[0], s[3] ^= s[1], s[1] ^= s[2], s[0] ^= s[3], s[2] ^= shifted, s[3] = rotated(s[3], 11);
     return word;
 }

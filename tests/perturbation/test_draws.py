@@ -66,20 +66,20 @@ def test_independent_variables_are_sampled_exactly():
     np.testing.assert_allclose(frequencies, oracles.marginals(model), atol=0.01)
 
 
-def xoshiro128pp(state):
+def xoshiro128_plus(state):
     def rotated(word, bits):
         return (word << bits | word >> 32 - bits) % 2**32
 
     a, b, c, d = state
     while True:
-        yield (rotated((a + d) % 2**32, 7) + a) % 2**32
+        yield (a + d) % 2**32
         a, b, c, d = a ^ b ^ d, a ^ b ^ c, a ^ c ^ (b << 9) % 2**32, rotated(b ^ d, 11)
 
 
 def test_the_generator_matches_its_published_vectors():
-    assert list(islice(xoshiro128pp([1, 2, 3, 4]), 4)) == [641, 1573767, 3222811527, 3517856514]
+    assert list(islice(xoshiro128_plus([1, 2, 3, 4]), 4)) == [5, 12295, 25178119, 27286542]
     # Threefry4x32-20 with a zero key and counter seeds the first of 16 lanes.
-    words = np.array(list(islice(xoshiro128pp([0x9C6CA96A, 0xE17EAE66, 0xFC10ECD4, 0x5256A7D8]), 64)))
+    words = np.array(list(islice(xoshiro128_plus([0x9C6CA96A, 0xE17EAE66, 0xFC10ECD4, 0x5256A7D8]), 64)))
     tail = ((words & 0x7FFFFFFF) + 0.5) / 2**32
     expected = -np.log(-np.log(np.where(words >> 31, 1 - tail, tail))) - np.euler_gamma
     noise = Noise(bytes(16)).of_draw(pm.MRF(np.zeros((256, 4)), []), 0)
