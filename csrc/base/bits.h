@@ -1,4 +1,4 @@
-/* Sets of 32 things as words. */
+/* Small sets as words. */
 #ifndef PM_BITS_H
 #define PM_BITS_H
 
@@ -9,14 +9,14 @@
 #endif
 
 /* Of a word that is not 0. */
-PM_INLINE int pm_lowest_bit(uint32_t word)
+PM_INLINE int pm_lowest_bit(uint64_t word)
 {
 #ifdef _MSC_VER
     unsigned long place;
-    _BitScanForward(&place, word);
+    _BitScanForward64(&place, word);
     return (int)place;
 #else
-    return __builtin_ctz(word);
+    return __builtin_ctzll(word);
 #endif
 }
 

@@ -12,10 +12,13 @@
 enum { PM_BASELINE, PM_AVX2, PM_AVX512 };
 enum { PM_LANES = 16 };
 
-/* Before a loop over a constant number of lanes. gcc would unroll it first and then fail to vectorise. */
+/* Before a loop over a constant number of lanes. gcc would unroll it first and then fail to vectorise.
+ * The second lets it unroll the vectors afterwards, and promises that lanes share no memory. */
 #if defined(__GNUC__) && !defined(__clang__)
 #define PM_LANE_LOOP _Pragma("GCC unroll 1")
+#define PM_INDEPENDENT_LANES _Pragma("GCC ivdep") _Pragma("GCC unroll 4")
 #else
+#define PM_INDEPENDENT_LANES
 #define PM_LANE_LOOP
 #endif
 

@@ -1,5 +1,6 @@
 #include "binary/binary.h"
 
+#include "base/energy.h"
 #include "base/range.h"
 #include "binary/plan.h"
 #include "cut/kernels.h"
@@ -19,9 +20,22 @@ done:
     return status;
 }
 
-static void write_labels(const pm_cut *cut, int32_t *restrict labels)
+typedef struct {
+    const int16_t *side;
+    int32_t *labels;
+} answer;
+
+static void write_labels(void *argument, int64_t first, int64_t end, pm_run *run)
 {
-    for (int32_t i = 0, n = cut->network->n; i < n; i++) labels[i] = -cut->side[i];
+    answer self = *(answer *)argument;
+    (void)run;
+    for (int64_t i = first; i < end; i++) self.labels[i] = -self.side[i];
+}
+
+/* Weak graphs need next to no sweeps. Flow spreads more slowly through arcs that lead one way. */
+static int first_sweeps(const pm_binary_plan_data *self)
+{
+    return self->network.edges ? 3 : self->terms.forward == self->terms.backward ? 16 : 40;
 }
 
 int pm_binary_solve(const pm_model *model, int32_t *labels, pm_outcome *outcome, int64_t *bad_slot,
@@ -33,9 +47,11 @@ int pm_binary_solve(const pm_model *model, int32_t *labels, pm_outcome *outcome,
     int status;
     PM_TRY(set_up(&self, bad_slot, run));
     PM_TRY(pm_cut_init(&cut, &self.network, &self.base.arena));
-    PM_TRY(pm_cut_solve_cold(&cut, &self.capacities, self.terms.costs, outcome, &magnitude, run));
-    write_labels(&cut, labels);
-    outcome->energy = PM_KERNEL(run, pm_energy)(model, model->unary, labels);
+    double unit = pm_choose_unit(&self.network, &self.capacities, self.terms.costs, 0);
+    PM_TRY(pm_cut_solve_cold(&cut, &self.capacities, self.terms.costs, unit, first_sweeps(&self), outcome,
+                             &magnitude, run));
+    PM_TRY(pm_for_blocks(run, model->n, write_labels, &(answer){cut.side, labels}));
+    PM_TRY(pm_energy_on_threads(model, model->unary, labels, &outcome->energy, run));
     outcome->bound += self.terms.constant;
     double rounding = 0x1p-40 * (magnitude + fabs(self.terms.constant)),
            gap = outcome->energy - outcome->bound;
@@ -71,7 +87,7 @@ static int solve(const pm_plan *plan, void *opened, const double *unary, int wan
                               .sweeps = self->sweeps};
     int status = pm_cut_solve(&space->cut, &problem, outcome, run);
     outcome->energy += self->terms.constant, outcome->bound += self->terms.constant;
-    if (wanted & PM_WANT_LABELS) write_labels(&space->cut, labels);
+    if (wanted & PM_WANT_LABELS) write_labels(&(answer){space->cut.side, labels}, 0, self->network.n, run);
     return status;
 }
 
@@ -123,6 +139,7 @@ int pm_binary_plan(const pm_model *model, pm_plan **plan, int64_t *bad_slot, pm_
     unit = PM_CLIP(unit, 0x1p-12, 0x1p8);
     PM_TRY(pm_capacities_round(&self->capacities, &self->network, unit, run));
     PM_TRY(pm_cut_init(&cut, &self->network, &scratch));
+    if (pm_is_chain(&self->network) && model->n > SMALL_GRID) goto done;
     PM_TRY(warm_up(self, &cut, run));
     if (self->network.edges || model->n <= SMALL_GRID) {
         PM_TRY(pm_lanes_prepare(self, run));

@@ -2,6 +2,18 @@
 
 #include "base/range.h"
 
+typedef struct {
+    const double *capacities;
+    bool *negative; /* by block */
+} survey;
+
+static void survey_block(void *argument, int64_t first, int64_t end, pm_run *run)
+{
+    survey *self = argument;
+    self->negative[first / PM_BLOCK] =
+        PM_KERNEL(run, pm_extremes_of)(self->capacities + first, end - first).least < 0;
+}
+
 /* One table for all edges that treats the two labels alike needs no change to the costs. */
 static bool split_symmetric(pm_binary_terms *terms, const pm_model *model, pm_arena *arena, pm_run *run)
 {
@@ -18,7 +30,9 @@ static bool split_symmetric(pm_binary_terms *terms, const pm_model *model, pm_ar
         for (int64_t e = 0; e < model->n_slots; e++) capacities[e] = pm_weighted(weights[e], factor);
         terms->forward = terms->backward = capacities;
     }
-    bool negative = PM_KERNEL(run, pm_extremes_of)(terms->forward, model->n_slots).least < 0;
+    survey found = {terms->forward, PM_NEW(arena, bool, model->n_slots / PM_BLOCK + 1)};
+    if (!found.negative || pm_for_blocks(run, model->n_slots, survey_block, &found) != PM_OK) return true;
+    bool negative = memchr(found.negative, true, (size_t)(model->n_slots / PM_BLOCK + 1));
     pm_sum total = {0, 0};
     for (int64_t e = 0; same != 0 && e < model->n_slots; e++) pm_sum_add(&total, weights[e]);
     terms->constant = same * pm_sum_value(total);
@@ -76,6 +90,7 @@ int pm_binary_terms_build(pm_binary_terms *terms, const pm_model *model, pm_aren
                           pm_run *run)
 {
     *terms = (pm_binary_terms){0, model->unary, NULL, model->weights, model->weights};
-    return split_symmetric(terms, model, arena, run) ? pm_arena_status(arena)
-                                                     : split_tables(terms, model, arena, bad_slot, run);
+    if (!split_symmetric(terms, model, arena, run)) return split_tables(terms, model, arena, bad_slot, run);
+    /* A stop stays in force, so this also reports one that cut the survey short. */
+    return arena->failed ? PM_NO_MEMORY : pm_poll(run);
 }

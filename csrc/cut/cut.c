@@ -18,9 +18,8 @@ int pm_cut_init(pm_cut *cut, const pm_network *network, pm_arena *arena)
                     .doubted = PM_NEW(arena, uint32_t, n_tiles),
                     .ones = PM_NEW(arena, uint32_t, n_tiles),
                     .block_sums = PM_NEW(arena, double, PM_MOST_SETS *pm_ceil_div(network->n, PM_BLOCK))};
-    if (network->edges)
-        cut->excess = PM_NEW(arena, double, network->n),
-        cut->rounded_excess = PM_NEW(arena, uint32_t, network->n);
+    if (network->edges || pm_is_chain(network)) cut->excess = PM_NEW(arena, double, network->n);
+    if (network->edges) cut->rounded_excess = PM_NEW(arena, uint32_t, network->n);
     if (pm_can_focus(network))
         cut->focus = (pm_focus){.firsts = PM_NEW(arena, int32_t, n_tiles),
                                 .before = PM_NEW(arena, int32_t, n_tiles + 1),
@@ -86,28 +85,43 @@ done:
     return status;
 }
 
-int pm_cut_solve_cold(pm_cut *cut, pm_capacities *capacities, const double *costs, pm_outcome *outcome,
-                      double *magnitude, pm_run *run)
+bool pm_erases_costs(const int16_t *flows, int64_t count, double unit, double magnitude)
+{
+    double allowed = 0x1p14 * magnitude / unit;
+    if ((double)count * PM_FLOW_LIMIT <= allowed) return false;
+    int64_t moved = 0;
+    for (int64_t k = 0; k < count; k++) moved += PM_MAX(flows[k], -flows[k]);
+    return (double)moved > allowed;
+}
+
+/* Clears the flow, and sums the cheapest costs. */
+static void start_block(void *argument, int64_t first, int64_t end, pm_run *run)
+{
+    job *self = argument;
+    const pm_network *network = self->cut->network;
+    double *sums = self->cut->block_sums + first / PM_BLOCK * PM_MOST_SETS;
+    int64_t from = (int64_t)((double)first / network->n * (double)network->n_flows),
+            to = (int64_t)((double)end / network->n * (double)network->n_flows);
+    memset(self->cut->flow + from, 0, (size_t)(to - from) * sizeof *self->cut->flow);
+    sums[0] = PM_KERNEL(run, pm_sum_cheapest)(self->problem->costs + 2 * first, end - first, &sums[1]);
+}
+
+int pm_cut_solve_cold(pm_cut *cut, pm_capacities *capacities, const double *costs, double unit, int sweeps,
+                      pm_outcome *outcome, double *magnitude, pm_run *run)
 {
     const pm_network *network = cut->network;
-    /* Flow spreads more slowly through arcs that lead one way. */
-    int sweeps = network->edges ? 3 : capacities->forward == capacities->backward ? 16 : 40;
     pm_cut_problem problem = {.capacities = capacities, .costs = costs, .sweeps = sweeps};
     int status;
-    double size, cheapest = PM_KERNEL(run, pm_sum_cheapest)(costs, network->n, &size);
-    PM_TRY(pm_capacities_round(capacities, network, pm_choose_unit(network, capacities, costs, 0), run));
-    for (;; problem.sweeps = 0) {
-        memset(cut->flow, 0, (size_t)network->n_flows * sizeof *cut->flow);
+    PM_TRY(pm_capacities_round(capacities, network, unit, run));
+    do {
+        double cheapest = 0, size = 0;
+        PM_TRY(pm_for_blocks(run, network->n, start_block, &(job){.cut = cut, .problem = &problem}));
+        for (int64_t b = 0; b * PM_BLOCK < network->n; b++)
+            cheapest += cut->block_sums[b * PM_MOST_SETS], size += cut->block_sums[b * PM_MOST_SETS + 1];
         PM_TRY(pm_cut_solve(cut, &problem, outcome, run));
         *magnitude = size + fabs(outcome->energy - cheapest);
-        /* Diffusion can move far more than the cut costs, and so round away small costs.
-         * Augmenting paths alone move no more than it costs. */
-        double allowed = 0x1p14 * *magnitude / capacities->unit;
-        if ((double)network->n_flows * PM_FLOW_LIMIT <= allowed) break;
-        int64_t moved = 0;
-        for (int64_t k = 0; k < network->n_flows; k++) moved += PM_MAX(cut->flow[k], -cut->flow[k]);
-        if ((double)moved <= allowed) break;
-    }
+        problem.sweeps = 0;
+    } while (pm_erases_costs(cut->flow, network->n_flows, unit, *magnitude));
 done:
     return status;
 }

@@ -33,7 +33,7 @@ typedef struct {
     uint32_t *ones;      /* by tile: the nodes with label 1, after pm_cut_solve */
     float *gaps;         /* n: a draw's noise, for a caller that has any to allocate */
     const double *costs; /* those loaded; NULL if the slopes were given */
-    double *excess;      /* n, on an edge list */
+    double *excess;      /* n, on an edge list or a chain */
     uint32_t *rounded_excess;
     double *block_sums;
     pm_slices slices; /* on an edge list, from its first round on */
@@ -77,10 +77,13 @@ int pm_cut_energies(pm_cut *cut, const pm_cut_problem *problem, const uint32_t *
 /* Both, for a problem without noise. */
 int pm_cut_solve(pm_cut *cut, const pm_cut_problem *problem, pm_outcome *outcome, pm_run *run);
 
-/* The same from no flow, choosing the unit, and right to float64 rounding of the costs that the
- * labels pay, however large the others are. `magnitude` gets the size of those costs. */
-int pm_cut_solve_cold(pm_cut *cut, pm_capacities *capacities, const double *costs, pm_outcome *outcome,
-                      double *magnitude, pm_run *run);
+/* The same from no flow, in this unit and with a first round of `sweeps`, and right to float64 rounding of
+ * the costs that the labels pay, however large the others are. `magnitude` gets the size of those costs. */
+int pm_cut_solve_cold(pm_cut *cut, pm_capacities *capacities, const double *costs, double unit, int sweeps,
+                      pm_outcome *outcome, double *magnitude, pm_run *run);
+
+/* Diffusion can move far more than a cut costs, and so round away small costs. Paths alone cannot. */
+bool pm_erases_costs(const int16_t *flows, int64_t count, double unit, double magnitude);
 
 /* Diffuses until little would be left to finish, or up to a round 16 times as long as the first. */
 int pm_cut_warm_up(pm_cut *cut, const pm_cut_problem *problem, pm_run *run);

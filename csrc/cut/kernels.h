@@ -6,7 +6,14 @@
 
 PM_INLINE int64_t pm_tile_count(const pm_network *network) { return pm_ceil_div(network->n, PM_TILE); }
 PM_INLINE bool pm_can_focus(const pm_network *network) { return !network->edges && network->n > 2048; }
+PM_INLINE bool pm_is_chain(const pm_network *network)
+{
+    return network->n_bands == 1 && network->bands->step == 1;
+}
 PM_INLINE bool pm_is_focused(const pm_cut *cut) { return cut->focus.count < pm_tile_count(cut->network); }
+
+/* Sets the sides of a chain, once any noise is loaded. */
+int pm_cut_chain(pm_cut *cut, const pm_cut_problem *problem, pm_run *run);
 
 PM_DECLARE_KERNEL(void, pm_round_limits,
                   (const double *capacities, double unit, int64_t count, int16_t *limits));

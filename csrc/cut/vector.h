@@ -75,11 +75,16 @@ PM_INLINE uint32_t v_signs(vector values)
 
 #else
 #include <immintrin.h>
-#if defined(__AVX512BW__)
+/* A file with fewer lanes to fill may ask for narrower vectors. */
+#ifndef PM_MOST_WIDTH
+#define PM_MOST_WIDTH 32
+#endif
+#if defined(__AVX512BW__) && PM_MOST_WIDTH >= 32
+#define X86_HAS_MASKS
 typedef __m512i vector;
 #define X86(name) _mm512_##name
 #define X86_WHOLE(name) _mm512_##name##_si512
-#elif defined(__AVX2__)
+#elif defined(__AVX2__) && PM_MOST_WIDTH >= 16
 typedef __m256i vector;
 #define X86(name) _mm256_##name
 #define X86_WHOLE(name) _mm256_##name##_si256
@@ -101,7 +106,7 @@ enum { WIDTH = sizeof(vector) / sizeof(int16_t) };
 #define v_max X86(max_epi16)
 PM_INLINE uint32_t v_signs(vector values)
 {
-#ifdef __AVX512BW__
+#ifdef X86_HAS_MASKS
     return _mm512_movepi16_mask(values);
 #else
     /* Packing works within each 128 bits, so with AVX2 the middle two bytes hold all the signs. */

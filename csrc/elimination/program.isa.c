@@ -2,13 +2,7 @@
 
 enum { CHUNK = 64 };
 
-/* GCC unrolls so short a loop before it would vectorise it, and then leaves a minimum scalar. Unlike
- * PM_LANE_LOOP, this lets it unroll the vectors afterwards, which saves a tenth of a draw. */
-#if defined(__GNUC__) && !defined(__clang__)
-#define EACH_LANE _Pragma("GCC ivdep") _Pragma("GCC unroll 4") for (int l = 0; l < lanes; l++)
-#else
-#define EACH_LANE for (int l = 0; l < lanes; l++)
-#endif
+#define EACH_LANE PM_INDEPENDENT_LANES for (int l = 0; l < lanes; l++)
 
 /* Most cells belong to steps with two labels and one child. */
 PM_INLINE void minimise_pair(int lanes, const pm_instruction *instruction, int64_t size,

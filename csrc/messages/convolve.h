@@ -3,9 +3,8 @@
 #include "base/elementary.h"
 #include "messages/sweep.h"
 
-/* GCC would unroll a loop over the lanes before trying to vectorise it, and then fail to. */
-#if defined(__GNUC__) && !defined(__clang__) && WIDTH > 1
-#define EACH_LANE(l) _Pragma("GCC ivdep") _Pragma("GCC unroll 4") for (int l = 0; l < WIDTH; l++)
+#if WIDTH > 1
+#define EACH_LANE(l) PM_INDEPENDENT_LANES for (int l = 0; l < WIDTH; l++)
 #else
 #define EACH_LANE(l) for (int l = 0; l < WIDTH; l++)
 #endif

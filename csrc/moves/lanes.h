@@ -1,14 +1,5 @@
 /* Visits on an edge list, with one target in each lane. Included once for each number of LANES. */
-#if defined(__AVX2__) && !defined(PM_PLAIN_VECTORS)
-/* Asks cut/vector.h for vectors that are no wider than the lanes. */
-#include <immintrin.h>
-#undef __AVX512BW__
-#if LANES == 8
-#undef __AVX2__
-#include "cut/vector.h"
-#define v_scale _mm_mulhrs_epi16
-#endif
-#endif
+#define PM_MOST_WIDTH LANES
 #include "cut/rules.h"
 #include "cut/wavefront.h"
 #include "moves/search.h"

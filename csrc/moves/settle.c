@@ -1,5 +1,5 @@
 /* The exact side of a visit: float64 terms, worked out only for the nodes that are looked at. */
-#include "base/elementary.h"
+#include "base/bits.h"
 #include "moves/terms.h"
 
 enum { POLL_NODES = 1 << 13 };
@@ -94,11 +94,6 @@ void pm_move_suspect_changed(pm_move_search *self, int64_t first)
     }
 }
 
-PM_INLINE int32_t lowest_member(uint64_t word)
-{
-    return (int32_t)(pm_float_bits((float)(word & (0 - word))) >> 23) - 127;
-}
-
 PM_INLINE void examine(pm_move_search *self, int32_t i)
 {
     if (unary_change(self, i, self->target) > self->setup->swing[i] * self->setup->unit && !self->repairing)
@@ -155,7 +150,7 @@ int pm_move_settle(pm_move_search *self, int64_t budget, bool *settled, pm_run *
     for (int64_t w = 0; w < setup->n_words; w++) {
         if (w % 1024 == 1023) PM_TRY(pm_poll(run));
         for (uint64_t word = self->suspects[w]; word; word &= word - 1) {
-            int32_t i = (int32_t)(64 * w) + lowest_member(word);
+            int32_t i = (int32_t)(64 * w) + pm_lowest_bit(word);
             if (pm_set_has(dormant, i))
                 wake(self, dormant, i);
             else

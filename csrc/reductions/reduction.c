@@ -1,7 +1,5 @@
 #include "reductions/reduction.h"
 
-#include "cut/kernels.h"
-
 enum { COLD_SWEEPS = 96, WARM_SWEEPS = 48, LEAST_SWEEPS = 16 };
 
 /* The flows of several layers add up along a chain. With the usual unit they would reach the 16-bit limit,
@@ -39,18 +37,9 @@ int pm_reduction_connect(pm_reduction *self, int64_t n_nodes, int32_t n_steps, c
 int pm_reduction_cut(pm_reduction *self, pm_cut *cut, const double *costs, pm_outcome *outcome,
                      double *magnitude, pm_run *run)
 {
-    pm_cut_problem problem = {
-        .capacities = &self->capacities, .costs = costs, .sweeps = first_sweeps(self, COLD_SWEEPS)};
     double unit = HEADROOM * pm_choose_unit(&self->network, &self->capacities, costs, 0);
-    double size, cheapest = PM_KERNEL(run, pm_sum_cheapest)(costs, self->network.n, &size);
-    int status;
-    PM_TRY(pm_capacities_round(&self->capacities, &self->network, unit, run));
-    PM_TRY(pm_cut_solve(cut, &problem, outcome, run));
-    *magnitude = size + fabs(outcome->energy - cheapest);
-    if (pm_erases_costs(cut->flow, self->network.n_flows, unit, *magnitude))
-        status = pm_cut_solve_cold(cut, &self->capacities, costs, outcome, magnitude, run);
-done:
-    return status;
+    return pm_cut_solve_cold(cut, &self->capacities, costs, unit, first_sweeps(self, COLD_SWEEPS), outcome,
+                             magnitude, run);
 }
 
 int pm_reduction_warm_up(pm_reduction *self, const double *costs, pm_run *run)

@@ -39,14 +39,6 @@ PM_INLINE int64_t pm_flat_step(const pm_model *model, int64_t d)
     return ((int64_t)offset[0] * model->shape[1] + offset[1]) * model->shape[2] + offset[2];
 }
 
-/* Diffusion can move far more than a cut costs, and so round away small costs. Paths alone cannot. */
-PM_INLINE bool pm_erases_costs(const int16_t *flows, int64_t count, double unit, double magnitude)
-{
-    int64_t moved = 0;
-    for (int64_t k = 0; k < count; k++) moved += PM_MAX(flows[k], -flows[k]);
-    return (double)moved * unit > 0x1p14 * magnitude;
-}
-
 /* Closes a gap that is no more than the cut's rounding. */
 PM_INLINE void pm_close_gap(pm_outcome *outcome, double magnitude)
 {

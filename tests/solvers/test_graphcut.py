@@ -100,9 +100,10 @@ def test_a_hub_with_very_many_neighbours():
     assert pm.solve(pm.MRF(unary, spokes, weights=3), "graphcut").energy == pytest.approx(min(given_hub))
 
 
-def test_ties_go_to_the_fewest_ones():
+@pytest.mark.parametrize("shape", [(3, 4), (12,)])
+def test_ties_go_to_the_fewest_ones(shape):
     for seed in range(20):
-        model = random_binary(np.random.default_rng(seed), "ties", (3, 4))
+        model = random_binary(np.random.default_rng(seed), "ties", shape)
         labellings, energies = enumerate_model(model)
         fewest = labellings[energies == energies.min()].min(axis=0)
         assert np.array_equal(pm.solve(model, "graphcut").labels.ravel(), fewest)
@@ -122,7 +123,7 @@ def test_a_clamped_end_makes_any_edge_submodular():
     assert pm.solve(model, "graphcut").labels.tolist() == [0, 1]
 
 
-@pytest.mark.parametrize("shape", [(3,), (60, 70)])
+@pytest.mark.parametrize("shape", [(3,), (700,), (60, 70)])
 def test_forced_equal_and_clamped_apart_is_impossible(shape):
     fixed = np.full(shape, -1)
     fixed.flat[0], fixed.flat[-1] = 0, 1
