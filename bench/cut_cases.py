@@ -62,6 +62,18 @@ def scribbled(strength: float) -> Case:
     return Case(unary, case.weights)
 
 
+def seeds_only(name: str) -> Case:
+    """No evidence but three strokes, so all flow must cross the picture."""
+    case = photograph(name, 1)
+    unary = np.zeros(case.unary.shape)
+    unary[120:126, 220:380, 0] = unary[10:16, 20:-20, 1] = unary[20:-20, -16:-10, 1] = np.inf
+    return Case(unary, case.weights)
+
+
+def chain(length: int, strength: float) -> Case:
+    return Case(_fields(np.random.default_rng(0), length), np.full((1, length), strength))
+
+
 def volume(side: int, connectivity: int = 6) -> Case:
     rng = np.random.default_rng(0)
     blobs = transform.resize(rng.normal(size=(side // 12,) * 3), (side,) * 3, order=1) > 0
@@ -97,4 +109,15 @@ CASES: dict[str, Callable[[], Case]] = {
     **{f"10x10 glass, C = {c}": partial(glass, 10, c, 4096) for c in (1, 3)},
     "2,000-node triangulation, weak": partial(triangulation, 2000, 1, 1024),
     "2,000-node triangulation, strong": partial(triangulation, 2000, 3, 1024),
+}
+
+# Inputs that strain one part of the design each. They stay out of the means.
+AWKWARD_CASES: dict[str, Callable[[], Case]] = {
+    "chelsea, strength 30": partial(photograph, "chelsea", 30),
+    "moon, faint, 256x256": partial(photograph, "moon", 3, shape=(256, 256)),
+    **{f"{name}, seeds only": partial(seeds_only, name) for name in ("coffee", "astronaut")},
+    "40³ volume, 26-connected": partial(volume, 40, 26),
+    "chain of 20,000, strength 200": partial(chain, 20_000, 200.0),
+    "20,000-node triangulation, weak": partial(triangulation, 20_000, 1, 64),
+    "20,000-node triangulation, strong": partial(triangulation, 20_000, 3, 64),
 }

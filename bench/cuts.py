@@ -13,7 +13,7 @@ from collections.abc import Callable
 import numpy as np
 
 import perturbmap as pm
-from bench.cut_cases import CASES, Case
+from bench.cut_cases import AWKWARD_CASES, CASES, Case
 from bench.cut_peers import Peers, slopes_of
 from bench.timing import best_time, print_header, print_row, print_summary
 
@@ -54,19 +54,27 @@ def time_solve(case: Case, peers: Peers) -> tuple[float, str, float]:
     return best_time(lambda: pm.solve(case.model(), workers=1), 0.4, most=20), *_fastest(times)
 
 
-def main() -> None:
-    cases = {
-        name: make() for name, make in CASES.items() if any(word in name for word in sys.argv[1:] or [""])
-    }
-    for title, measure in (("Perturbed draw", time_draws), ("Cold solve", time_solve)):
-        print_header(title, "perturbmap, ns a variable", "Fastest peer", "Its ns", "Ratio")
-        ratios = []
-        for name, case in cases.items():
+def compare(title: str, measure: Callable, makers: dict[str, Callable[[], Case]]) -> list[tuple[bool, float]]:
+    """Prints a table. Gives for each case whether it is a grid, and the ratio."""
+    print_header(title, "perturbmap, ns a variable", "Fastest peer", "Its ns", "Ratio")
+    ratios = []
+    for name, make in makers.items():
+        if any(word in name for word in sys.argv[1:] or [""]):
+            case = make()
             ours, peer, theirs = measure(case, Peers(case))
             scale = 1e9 / case.n_variables
-            ratios.append(theirs / ours)
-            print_row(name, ours * scale, peer, theirs * scale, ratios[-1])
-        print_summary(title, ratios)
+            ratios.append((case.edges is None, theirs / ours))
+            print_row(name, ours * scale, peer, theirs * scale, theirs / ours)
+    return ratios
+
+
+def main() -> None:
+    if draws := compare("Perturbed draw", time_draws, CASES):
+        print_summary("Perturbed draw", [ratio for _, ratio in draws])
+    if grids := [ratio for is_grid, ratio in compare("Cold solve", time_solve, CASES) if is_grid]:
+        print_summary("Cold solve of a grid", grids)
+    compare("Awkward draw", time_draws, AWKWARD_CASES)
+    compare("Awkward cold solve", time_solve, AWKWARD_CASES)
 
 
 if __name__ == "__main__":

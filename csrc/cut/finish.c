@@ -74,10 +74,12 @@ static double excess_of(const pm_finisher *self, int32_t id)
     return pm_excess(residual->costs, id, inflow);
 }
 
-PM_INLINE double excess_at(pm_finisher *self, int32_t v)
+/* Works out the excess if it is not known yet, and frees a node that has none. This comes before a node gets
+ * a child or carries flow. Gives its tree. */
+PM_INLINE int confirmed_tree(pm_finisher *self, node *own)
 {
-    node *own = &self->nodes[v];
-    return isnan(own->excess) ? own->excess = excess_of(self, own->id) : own->excess;
+    if (isnan(own->excess) && (own->excess = excess_of(self, own->id)) == 0) own->tree = FREE;
+    return own->tree;
 }
 
 /* A node's record, made on first use; 0 if memory has run out. May move `nodes` and `arcs`. */
@@ -235,6 +237,7 @@ PM_INLINE void adopt(pm_finisher *self, int32_t v, int tree)
          tried++, a = a + 1 < end ? a + 1 : first) {
         self->work++;
         if (nodes[arcs[a].head].tree != tree || arcs[carrier(arcs, a, tree)].residual == 0) continue;
+        if (confirmed_tree(self, &nodes[arcs[a].head]) != tree) continue;
         int32_t depth = rooted_depth(self, arcs[a].head);
         if (depth && depth < least) best = a, least = depth;
     }
@@ -270,7 +273,8 @@ static void gather(pm_finisher *self, int32_t root, double wanted, int64_t lengt
             for (int32_t a = nodes[v].first_arc; a < nodes[v].end_arc; a++) {
                 node *other = &nodes[arcs[a].head];
                 if (other->tree != tree || other->stamp == self->clock) continue;
-                double size = fabs(excess_at(self, arcs[a].head));
+                if (confirmed_tree(self, other) != tree) continue;
+                double size = fabs(other->excess);
                 /* Excess moves towards the root, and later flows back out along the tree. */
                 int32_t outwards = carrier(arcs, arcs[a].sister, tree);
                 if (arcs[outwards].residual == 0 || arcs[arcs[outwards].sister].residual <= size) continue;
@@ -307,14 +311,9 @@ static void augment(pm_finisher *self, int32_t bridge)
     for (bool gathered = false;; gathered = true) {
         double room = self->arcs[bridge].residual;
         int64_t length = 0;
-        int32_t source = trace(self, tail, SOURCE, &room, &length);
-        double supply = excess_at(self, source);
-        if (supply == 0) {
-            make_orphan(self, source);
-            return;
-        }
-        int32_t sink = trace(self, head, SINK, &room, &length);
-        double demand = -excess_at(self, sink);
+        int32_t source = trace(self, tail, SOURCE, &room, &length),
+                sink = trace(self, head, SINK, &room, &length);
+        double supply = self->nodes[source].excess, demand = -self->nodes[sink].excess;
         amount = PM_MIN(room, PM_MIN(supply, demand));
         self->work += 2 * length, self->credit += length;
         if (gathered || length < LONG_PATH || room <= 2 * amount) break;
@@ -351,7 +350,7 @@ PM_INLINE int32_t grow(pm_finisher *self, int32_t v, int tree, int32_t *next)
         int32_t through = tree == SOURCE ? a : arcs[a].sister;
         if (arcs[through].residual == 0) continue;
         node *other = &nodes[arcs[a].head];
-        if (other->tree == FREE) {
+        if (other->tree != tree && confirmed_tree(self, other) == FREE) {
             other->tree = (uint8_t)tree;
             activate(self, arcs[a].head);
         } else if (other->tree != tree) {
@@ -389,7 +388,7 @@ int pm_finisher_run(pm_finisher *self, int64_t budget, pm_run *run)
     for (int32_t v; (v = self->first_active) != 0;) {
         self->first_active = self->nodes[v].next_active == v ? 0 : self->nodes[v].next_active;
         self->nodes[v].next_active = 0;
-        if (self->nodes[v].tree != FREE && !self->nodes[v].open) open_node(self, v);
+        if (confirmed_tree(self, &self->nodes[v]) != FREE && !self->nodes[v].open) open_node(self, v);
         self->work += self->nodes[v].end_arc - self->nodes[v].first_arc;
         /* A neighbour that is freed behind `next` makes v active again. */
         for (int32_t next = self->nodes[v].first_arc; self->nodes[v].tree != FREE;) {

@@ -66,6 +66,17 @@ static double likely_steps(const pm_cut *cut, int64_t violations, int sweeps)
     return 64 * (double)violations + (double)clear * (64 + 8 * PM_MIN(sweeps, 128));
 }
 
+/* Where most of a grid has no excess yet, as between scribbles, flow must cross it. Gives about how many
+ * sweeps that takes, or else 0. */
+static int64_t sweeps_to_cross(const pm_cut *cut)
+{
+    int64_t n = cut->network->n, reach = cut->network->reach, blank = 0;
+    for (int64_t t = 0; t < pm_tile_count(cut->network); t++) blank += cut->doubted[t] == UINT32_MAX;
+    if (!pm_can_focus(cut->network) || 2 * blank < pm_tile_count(cut->network)) return 0;
+    bool volume = reach > 16 * (n / reach);
+    return (int64_t)(1.25 * (volume ? sqrt((double)reach) : (double)PM_MAX(reach, n / reach)));
+}
+
 typedef struct {
     double growth;   /* of the sweeps from round to round */
     double radius;   /* of a round's focus, for each of its sweeps */
@@ -83,14 +94,16 @@ static int alternate(pm_cut *cut, const pm_cut_problem *problem, pace own, doubl
     *slack = INFINITY;
     PM_TRY(pm_cut_diffuse(cut, problem->capacities, problem, sweeps, &violations, run));
     while (sweeps > 0 && sweeps < own.most_sweeps && violations <= own.most_violations) {
-        int next = (int)PM_MIN(sweeps * own.growth + (network->edges ? 48 : 0), own.most_sweeps);
-        int radius = 2 + (int)(next * own.radius);
+        int64_t crossing = before == INT64_MAX && !problem->start ? sweeps_to_cross(cut) : 0;
+        double wanted = PM_MAX(sweeps * own.growth + (network->edges ? 48 : 0), (double)crossing);
+        int next = (int)PM_MIN(wanted, own.most_sweeps),
+            radius = crossing ? next : 2 + (int)(next * own.radius);
         double price =
             cost_of_round(network, next, violations ? pm_cut_focus(cut, radius, run) : network->n_flows);
         /* Where sweeps no longer thin the violations out, 16 bits are too few. */
         bool stalled = sweeps >= 64 && violations > 0.85 * (double)before;
         double budget = own.patience * price * (stalled ? 2 : 1) + LEAST_BUDGET;
-        if (stalled || likely_steps(cut, violations, sweeps) <= budget) {
+        if (stalled || (!crossing && likely_steps(cut, violations, sweeps) <= budget)) {
             PM_TRY(finish(cut, problem, budget, slack, run));
             if (*slack < INFINITY) break;
             /* Sides in doubt that it corrected can be violations too. */

@@ -74,6 +74,13 @@ def test_a_picture_that_is_hard_in_places(shape, connectivity):
     assert_exact(model, 1e-7, n_draws=11)
 
 
+@pytest.mark.parametrize("shape", [(90, 110), (19, 20, 21)])
+def test_scribbles_with_no_evidence_between_them(shape):
+    rng, slopes = np.random.default_rng(4), np.zeros(shape)
+    slopes[2, 3:-3], slopes[-6:-3, 5:9] = 1e3, -1e3
+    assert_exact(build(rng, slopes, lambda size: np.round(rng.random(size), 1)), 1e-8)
+
+
 def test_a_complete_graph_and_one_with_hubs():
     rng = np.random.default_rng(3)
     complete = np.transpose(np.triu_indices(280, 1))
