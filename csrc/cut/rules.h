@@ -14,8 +14,8 @@
 /* Fractions are in units of 2^-15. The last sweeps damp harder, to quench the short waves. */
 PM_INLINE int16_t retention(int sweeps_left)
 {
-    int tenths = sweeps_left > 16 ? 16 : 25;
-    return (int16_t)(32767 - tenths * 32767 / (10 * sweeps_left + 20));
+    int damping = (sweeps_left > 16 ? 36 : 58) * 32767 / (20 * sweeps_left + 35);
+    return (int16_t)PM_MAX(32767 - damping, 0);
 }
 
 /* The wave is stable while gain * (sum of the ends' degrees) is under 2 (1 + retention). */
