@@ -17,26 +17,26 @@ typedef struct {
     int32_t count;    /* of these tiles; the rest is unused when they are all */
     int32_t *firsts;  /* their first nodes, in order */
     int32_t *before;  /* for each tile, and one past the last: how many of them come before it */
-    uint32_t *near;   /* by tile: the nodes that drew it in, so 0 outside */
-    uint32_t *spread; /* by tile: the nodes with an edge from those tiles */
+    uint32_t *near;   /* by tile: its nodes, if it is one of them */
+    uint32_t *spread; /* by tile: also the nodes with an edge from them */
     int16_t *open;    /* n: INT16_MAX in those tiles during a round, and else 0 */
 } pm_focus;
 
 /* One thread's workspace for any number of problems on one network. */
 typedef struct {
     const pm_network *network;
-    int16_t *flow;       /* n_flows: where the next cut starts, and where the last one ended */
-    int16_t *side;       /* n: -1 where the label is 1 and 0 elsewhere; pressures during a round */
-    int16_t *slope;      /* n: the rounded slopes */
-    uint32_t *violated;  /* by tile: a node of each violation that the last round left */
-    uint32_t *doubted;   /* by tile: the nodes whose side rounding may have changed */
-    uint32_t *ones;      /* by tile: the nodes with label 1, after pm_cut_solve */
-    float *gaps;         /* n: a draw's noise, for a caller that has any to allocate */
-    const double *costs; /* those loaded; NULL if the slopes were given */
-    double *excess;      /* n, on an edge list or a chain */
-    uint32_t *rounded_excess;
-    double *block_sums;
-    pm_slices slices; /* on an edge list, from its first round on */
+    int16_t *flow;            /* n_flows: where the next cut starts, and where the last one ended */
+    int16_t *side;            /* n: -1 where the label is 1 and 0 elsewhere; pressures during a round */
+    int16_t *slope;           /* n: the rounded slopes */
+    uint32_t *violated;       /* by tile: a node of each violation that the last round left */
+    uint32_t *doubted;        /* by tile: the nodes whose side rounding may have changed */
+    uint32_t *ones;           /* by tile: the nodes with label 1, after pm_cut_solve */
+    float *gaps;              /* whole tiles of noise; allocated by a caller that has any */
+    const double *costs;      /* those loaded; NULL if the slopes were given */
+    double *excess;           /* n, on an edge list or a chain */
+    uint32_t *rounded_excess; /* n, on an edge list */
+    double *block_sums;       /* PM_MOST_SETS for each block */
+    pm_slices slices;         /* on an edge list, from its first round on */
     pm_focus focus;
     pm_finisher finisher;
 } pm_cut;
@@ -55,12 +55,12 @@ int pm_cut_summarise(pm_cut_summary *summary, const double *costs, int32_t n, pm
 typedef struct {
     const pm_capacities *capacities;
     const double *costs;  /* n x 2, finite or +inf */
-    const int16_t *start; /* optional: copied to cut->flow first; within the limits, as that must be */
+    const int16_t *start; /* optional: copied to cut->flow, which must be within the limits */
     int sweeps;           /* of the first round of diffusion; more rounds follow while they pay; 0 for none */
     /* Optional, together and on bands: this noise is taken off the costs. */
     const pm_binary_noise *noise;
     const pm_cut_summary *summary;
-    double *shared_noise; /* optional: increased by the part of the noise that both labels have */
+    double *shared_noise; /* optional: increased by the noise of label 0 at all nodes */
 } pm_cut_problem;
 
 enum { PM_MOST_SETS = 8 };

@@ -43,6 +43,7 @@ static void leave_slices(void *argument, int64_t first, int64_t end, pm_run *run
     }
 }
 
+/* Four values share a store, lowest first. */
 PM_INLINE void gather(const int16_t *values, const int32_t *places, int64_t count, int16_t *restrict gathered)
 {
     for (int64_t t = 0; t < count; t += 4) {
@@ -52,8 +53,7 @@ PM_INLINE void gather(const int16_t *values, const int32_t *places, int64_t coun
     }
 }
 
-/* Moves the flows by the last pressures, if there are any, and then the pressures, unless the round is over.
- */
+/* Moves the flows by the last pressures, if there are any, and then the pressures. */
 static void sweep_slices(void *argument, int64_t first, int64_t end, pm_run *run)
 {
     const job *self = argument;

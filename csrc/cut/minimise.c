@@ -103,7 +103,7 @@ static int alternate(pm_cut *cut, const pm_cut_problem *problem, pace own, doubl
         /* Where sweeps no longer thin the violations out, 16 bits are too few. */
         bool stalled = sweeps >= 64 && violations > 0.85 * (double)before;
         double budget = own.patience * price * (stalled ? 2 : 1) + LEAST_BUDGET;
-        if (stalled || (!crossing && likely_steps(cut, violations, sweeps) <= budget)) {
+        if (stalled || likely_steps(cut, violations, sweeps) <= budget) {
             PM_TRY(finish(cut, problem, budget, slack, run));
             if (*slack < INFINITY) break;
             /* Sides in doubt that it corrected can be violations too. */

@@ -94,10 +94,10 @@ int64_t pm_cut_focus(pm_cut *cut, int radius, pm_run *run)
 {
     const pm_network *network = cut->network;
     int64_t n_tiles = pm_tile_count(network);
-    bool narrowed = pm_can_focus(network);
-    if (narrowed) PM_KERNEL(run, pm_find_focus)(cut, radius);
+    if (!pm_can_focus(network)) return network->n_flows;
+    PM_KERNEL(run, pm_find_focus)(cut, radius);
     /* A focus is slower to sweep, and holds back flow at its rim. */
-    if (!narrowed || cut->focus.count > n_tiles * 3 / 4) cut->focus.count = (int32_t)n_tiles;
+    if (cut->focus.count > n_tiles * 3 / 4) cut->focus.count = (int32_t)n_tiles;
     return pm_is_focused(cut) ? (int64_t)cut->focus.count * PM_TILE * network->n_bands : network->n_flows;
 }
 
