@@ -101,7 +101,7 @@ static int warm_up(pm_binary_plan_data *self, pm_cut *cut, pm_run *run)
     return status;
 }
 
-/* Finds on a pilot draw the fewest sweeps that settle a good part of the network. */
+/* Finds on a pilot draw the fewest sweeps that settle most of the network. */
 static int choose_sweeps(pm_binary_plan_data *self, pm_cut *cut, pm_arena *scratch, pm_run *run)
 {
     pm_binary_noise noise = pm_noise_of_draw(self, PM_PILOT_NOISE, 0);
@@ -115,7 +115,7 @@ static int choose_sweeps(pm_binary_plan_data *self, pm_cut *cut, pm_arena *scrat
         PM_TRY(pm_cut_diffuse(cut, &self->capacities, &pilot, self->sweeps, &violations, run));
         /* Half as many sweeps again would leave a quarter of the violations. */
         bool few = violations * 10000 < self->sweeps * self->network.n_flows;
-        if (few || pm_cut_focus(cut, 2 + self->sweeps / 5, run) < 0.35 * self->network.n_flows) break;
+        if (few || pm_cut_focus(cut, 2 + self->sweeps / 5, run) < 0.27 * self->network.n_flows) break;
     }
 done:
     return status;
