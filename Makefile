@@ -39,7 +39,8 @@ test-c:
 	$(MAKE) -j 2 -f tests/c/Makefile aarch64
 
 sanitize: .venv/extra-test build/asan/allocator.so
-	$(call sanitized,asan) -m pytest -q -n 2 -o pythonpath= tests/c/allocations.py tests/test_properties.py tests/io
+	$(call sanitized,asan) -m pytest -q -n 2 -o pythonpath= tests/c/allocations.py tests/test_properties.py tests/io \
+		tests/solvers/test_cut_shortcuts.py
 
 races: .venv/extra-test build/tsan/allocator.so
 	$(call sanitized,tsan) -m tests.workloads 3 8 48
