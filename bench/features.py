@@ -1,6 +1,6 @@
 """Every feature through Python and the command line, at three sizes, on one thread.
 
-The picture and the sizes are ones that nothing was tuned to. Arguments select rows by a part of their names.
+The picture is one that nothing was tuned to. Arguments select rows by a part of their names.
 """
 
 import subprocess
@@ -32,7 +32,7 @@ class Inputs:
 
     def __init__(self, shape: tuple[int, int], folder: Path) -> None:
         self.shape, self.folder = shape, folder
-        self.image = np.asarray(Image.fromarray(data.rocket()).resize(shape[::-1]))
+        self.image = np.asarray(Image.fromarray(data.immunohistochemistry()).resize(shape[::-1]))
         self.weights = np.round(4 * pm.contrast_weights(self.image, channel_axis=-1), 2)
         self.case = Case(self._colour_costs(2), self.weights)
         self.binary = self.case.model()
@@ -43,7 +43,9 @@ class Inputs:
 
     def _colour_costs(self, count: int) -> np.ndarray:
         pixels = self.image / 255
-        colours, _ = kmeans2(data.rocket()[::9, ::9].reshape(-1, 3) / 255, count, minit="++", seed=0)
+        colours, _ = kmeans2(
+            data.immunohistochemistry()[::9, ::9].reshape(-1, 3) / 255, count, minit="++", seed=0
+        )
         colours = colours[colours.sum(axis=1).argsort()]
         return np.round(((pixels[:, :, None] - colours) ** 2).sum(axis=-1) / 0.04, 2)
 
