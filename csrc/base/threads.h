@@ -21,8 +21,6 @@ typedef CONDITION_VARIABLE pm_condition;
 #define pm_wake_all WakeAllConditionVariable
 #define pm_wait_ms(condition, mutex, ms) SleepConditionVariableSRW(condition, mutex, ms, 0)
 #define pm_sync_destroy(condition, mutex) ((void)0)
-#define pm_load_acquire(counter) ReadAcquire64(counter)
-#define pm_store_release(counter, value) WriteRelease64(counter, value)
 #define pm_clock_ms() ((int64_t)GetTickCount64())
 
 #else
@@ -40,8 +38,6 @@ typedef pthread_cond_t pm_condition;
 #define pm_lock pthread_mutex_lock
 #define pm_unlock pthread_mutex_unlock
 #define pm_wake_all pthread_cond_broadcast
-#define pm_load_acquire(counter) __atomic_load_n(counter, __ATOMIC_ACQUIRE)
-#define pm_store_release(counter, value) __atomic_store_n(counter, value, __ATOMIC_RELEASE)
 #define pm_sync_destroy(condition, mutex) (pthread_cond_destroy(condition), pthread_mutex_destroy(mutex))
 
 PM_INLINE bool pm_thread_start(pm_thread *thread, void *(*function)(void *), void *argument)
@@ -81,6 +77,14 @@ PM_INLINE int64_t pm_clock_ms(void)
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
+#endif
+
+#ifdef _MSC_VER
+#define pm_load_acquire(counter) ReadAcquire64(counter)
+#define pm_store_release(counter, value) WriteRelease64(counter, value)
+#else
+#define pm_load_acquire(counter) __atomic_load_n(counter, __ATOMIC_ACQUIRE)
+#define pm_store_release(counter, value) __atomic_store_n(counter, value, __ATOMIC_RELEASE)
 #endif
 
 #endif
