@@ -81,8 +81,7 @@ int PM_ISA(pm_signed_diffuse)(pm_signed_flow *self, const double *costs, int swe
     const pm_network *network = &self->graph->network;
     float scale = (float)(1 / self->graph->capacities.unit);
     int16_t *restrict slope = self->slope;
-    for (int64_t i = 0, n = network->n; i < n; i++)
-        slope[i] = rounded((float)(costs[2 * i + 1] - costs[2 * i]) * scale);
+    for (int64_t i = 0, n = network->n; i < n; i++) slope[i] = rounded(pm_slope(costs, i) * scale);
     memset(self->pressure, 0, (size_t)pm_round_up(network->n, PM_TILE) * sizeof *self->pressure);
     if (!network->n_flows) return PM_OK;
     if (!network->edges) {
