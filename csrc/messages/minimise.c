@@ -10,10 +10,14 @@ enum {
     PLAN_ITERATIONS = 1000,
     DRAW_ITERATIONS = 200,
     MAX_PRODUCT_PATIENCE = 4,
+    SHORTEST_STRIDE = 4,
     LONGEST_STRIDE = 32,
-    GREED_STEPS = 4
+    GREED_STEPS = 4, /* of TRW-S, to break ties */
+    RAMP_STEPS = 6   /* of max-product, to leave its warm start */
 };
 #define MOMENTUM 0.9
+#define GREEDY_MOMENTUM 0.5
+#define WARM_GAIN 1e-4      /* per iteration, as a share of the dual's height */
 #define SLOW_GREED_WORK 1e5 /* cheaper sweeps break ties in more steps */
 
 typedef struct {
@@ -53,7 +57,9 @@ typedef struct {
     double *scratch;
     pm_outcome *outcome;
     int32_t *best; /* trades places with the sweep's labels when those are better */
+    double latest; /* the energy of the labels chosen last */
     bool has_labels;
+    bool settles; /* a stride measures the last change of the messages */
     int32_t done;
     pm_totals totals; /* of the last stride */
 } progress;
@@ -66,7 +72,7 @@ static int advance(progress *self, int32_t count, int last_pass, pm_run *run)
     int n_passes = 0;
     count = PM_MIN(count, self->job->iterations - self->done);
     for (int32_t t = 0; t < count; t++, self->done++) {
-        bool settles = self->job->algorithm == PM_MAX_PRODUCT && t >= count - 2;
+        bool settles = self->settles && t >= count - 2;
         if (self->done > 0) passes[n_passes++] = settles ? PM_PASS_SETTLE : PM_PASS_BACKWARD;
         passes[n_passes++] = (uint8_t)(t < count - 1 ? PM_PASS_FORWARD : last_pass);
     }
@@ -79,12 +85,11 @@ static int improve_labels(progress *self, pm_run *run)
     pm_sweep *sweep = self->sweep;
     int32_t *labels = sweep->labels;
     pm_totals totals;
-    double energy;
     int status;
     PM_TRY(pm_sweep_run(sweep, (uint8_t[]){PM_PASS_DECODE}, 1, self->scratch, &totals, run));
-    PM_TRY(pm_energy_on_threads(sweep->network->model, sweep->unary, labels, &energy, run));
-    if (energy < self->outcome->energy || !self->has_labels)
-        sweep->labels = self->best, self->best = labels, self->outcome->energy = energy,
+    PM_TRY(pm_energy_on_threads(sweep->network->model, sweep->unary, labels, &self->latest, run));
+    if (self->latest < self->outcome->energy || !self->has_labels)
+        sweep->labels = self->best, self->best = labels, self->outcome->energy = self->latest,
         self->has_labels = true;
 done:
     return status;
@@ -181,8 +186,9 @@ static int climb(progress *self, double least_unary, pm_run *run)
     if (job->has_quantum) PM_TRY(pm_cost_quantum(network->model, &so_far.quantum, run));
     sweep->momentum = network->is_forest ? 0 : MOMENTUM, sweep->age = 0, sweep->greed = 0;
     for (;;) {
-        int32_t stride = PM_MIN(PM_CLIP(so_far.reprieves ? 0 : self->done / 6, 4, LONGEST_STRIDE),
-                                job->iterations - 1 - self->done);
+        int32_t stride =
+            PM_MIN(PM_CLIP(so_far.reprieves ? 0 : self->done / 6, SHORTEST_STRIDE, LONGEST_STRIDE),
+                   job->iterations - 1 - self->done);
         bool proves = so_far.finished |= stride <= 0;
         if (!proves) {
             PM_TRY(advance(self, stride, PM_PASS_MEASURE, run));
@@ -205,25 +211,65 @@ done:
     return status;
 }
 
+/* From zero messages, max-product counts the first evidence that it meets many times over, and under strong
+ * coupling freezes into patches that follow the order of the sweep. So it starts where TRW-S has slowed. */
+static int warm_up(progress *self, pm_run *run)
+{
+    pm_sweep *sweep = self->sweep;
+    int status = PM_OK;
+    sweep->momentum = MOMENTUM, sweep->age = 0, sweep->greed = 0;
+    for (double before = -INFINITY; self->done < self->job->iterations / 2;) {
+        PM_TRY(advance(self, SHORTEST_STRIDE, PM_PASS_MEASURE, run));
+        double dual = pm_sum_value(self->totals.bound);
+        if (dual - before <= SHORTEST_STRIDE * WARM_GAIN * fabs(dual - sweep->network->least_pairs)) break;
+        before = dual;
+    }
+done:
+    return status;
+}
+
+/* Raises the shares to max-product's, slowly at first, since that is when the labels are decided. */
+static int grow_greedy(progress *self, pm_run *run)
+{
+    pm_sweep *sweep = self->sweep;
+    int status = PM_OK;
+    sweep->momentum = GREEDY_MOMENTUM;
+    for (int step = 1; step <= RAMP_STEPS && self->done < self->job->iterations; step++) {
+        sweep->greed = (double)(step * step) / (RAMP_STEPS * RAMP_STEPS);
+        PM_TRY(advance(self, 2, PM_PASS_FORWARD, run));
+    }
+    sweep->momentum = 0, self->settles = true;
+    status = improve_labels(self, run);
+done:
+    return status;
+}
+
 /* Max-product need not converge, so it also stops once its labels no longer improve. */
 static int wander(progress *self, double least_unary, pm_run *run)
 {
     const pm_network *network = self->sweep->network;
     const request *job = self->job;
-    int status = PM_OK;
+    int status;
+    if (network->is_forest) {
+        PM_TRY(advance(self, 1, PM_PASS_FORWARD, run));
+        return improve_labels(self, run);
+    }
+    PM_TRY(warm_up(self, run));
+    if (job->keep_messages) goto done;
+    PM_TRY(grow_greedy(self, run));
     double unit = PM_MIN(network->longest_step, 1);
-    for (int32_t idle = 0;
+    for (int32_t idle = 0, start = self->done;
          idle < (job->is_draw ? 2 : MAX_PRODUCT_PATIENCE) && self->done < job->iterations;) {
-        int32_t stride = network->is_forest ? 1 : PM_CLIP(self->done / 3, 4, LONGEST_STRIDE);
+        int32_t stride = PM_CLIP((self->done - start) / 3, SHORTEST_STRIDE, LONGEST_STRIDE);
         double before = self->outcome->energy;
         PM_TRY(advance(self, stride, PM_PASS_FORWARD, run));
         PM_TRY(improve_labels(self, run));
-        if (network->is_forest || self->totals.change < 1e-6 * unit) break;
+        if (self->totals.change < 1e-6 * unit) break;
         double height = self->outcome->energy - least_unary - network->least_pairs;
-        bool hopeful = height < INFINITY
-                           ? before - self->outcome->energy > least_gain(network, job, height) * stride
-                           : self->done < DRAW_ITERATIONS;
-        idle = hopeful ? 0 : idle + 1;
+        double least = least_gain(network, job, height) * stride;
+        bool hopeful = height < INFINITY ? before - self->latest > least : self->done < DRAW_ITERATIONS;
+        /* Labels that swing are likelier to hit on something than labels that creep. */
+        idle = hopeful ? 0 : idle + (self->latest - before > least ? 1 : 2);
         /* Rounding keeps tied messages drifting. */
         if (idle && self->totals.change < 1e-3 * unit) break;
     }
@@ -315,8 +361,7 @@ int pm_messages_plan(const pm_model *model, int algorithm, pm_plan **result, pm_
     pm_arena arena = {0};
     workspace own;
     pm_outcome outcome = {INFINITY, -INFINITY};
-    request job = {algorithm, algorithm == PM_TRWS ? PM_WANT_BOUND : PM_WANT_LABELS, PLAN_ITERATIONS,
-                   .keep_messages = true};
+    request job = {algorithm, PM_WANT_BOUND, PLAN_ITERATIONS, .keep_messages = true};
     int status;
     PM_TRY(pm_network_build(&plan->network, model, algorithm, &plan->base.arena, run));
     plan->messages = pm_arena_take(&plan->base.arena, plan->network.state_size, pm_real_size(&plan->network));

@@ -45,11 +45,12 @@ PM_INLINE int64_t pm_shared_table(const pm_wiring *wiring, bool is_first)
     return is_first || wiring->survey.symmetric ? 0 : k * k;
 }
 
-/* TRW-S divides a belief among the chains through its variable. Rounded down, the shares never exceed 1. */
+/* TRW-S, with which max-product also starts, divides a belief among the chains through its variable. Rounded
+ * down, the shares never exceed 1. */
 PM_INLINE float pm_share(const pm_wiring *wiring, int32_t n_later, int32_t n_earlier)
 {
     int32_t n_chains = PM_MAX(n_later, n_earlier);
-    if (wiring->algorithm != PM_TRWS || wiring->network->is_forest || n_chains == 0) return 1;
+    if (wiring->algorithm == PM_SUM_PRODUCT || wiring->network->is_forest || n_chains == 0) return 1;
     float share = 1 / (float)n_chains;
     return (double)share * n_chains > 1 ? pm_bits_float(pm_float_bits(share) - 1) : share;
 }

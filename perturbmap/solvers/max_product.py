@@ -1,7 +1,7 @@
 """Loopy max-product with sequential sweeps (Pearl 1988; Szeliski et al. 2008), for any model.
 
-It gives the best labelling seen until the messages stand still or the labels stop improving. On a forest
-that is optimal, and proved; elsewhere it has no bound.
+It starts from tree-reweighted messages, and gives the best labelling seen until the messages stand still or
+the labels stop improving. On a forest that is optimal, and proved; elsewhere it has no bound.
 """
 
 from perturbmap._core.base import Run

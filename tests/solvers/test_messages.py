@@ -208,3 +208,29 @@ def test_loose_relaxations_still_decode_well():
     model = pm.MRF.grid(np.random.default_rng(0).normal(size=(14, 14, 16, 4)), weights=0.6)
     found, moved = pm.solve(model, "trws"), pm.solve(model, "expansion")
     assert found.lower_bound < found.energy <= moved.energy
+
+
+@pytest.mark.parametrize(
+    ("shape", "pairwise", "weight"),
+    [
+        ((100, 100, 16), pm.Linear(3), 2),
+        ((40, 45, 16), pm.Quadratic(9), 2),
+        ((100, 100, 16), pm.Potts(), 2),
+        ((300, 300, 2), pm.Potts(), 3),
+        ((20, 30, 32, 4), pm.Potts(), 1),
+    ],
+)
+@pytest.mark.parametrize("as_graph", [False, True])
+def test_max_product_does_not_freeze_under_strong_coupling(shape, pairwise, weight, as_graph):
+    """From zero messages it ends in patches, far above the best constant labelling."""
+    rng = np.random.default_rng(0)
+    model = pm.MRF.grid(rng.normal(size=shape), pairwise, weight)
+    constant = model.unary.reshape(-1, shape[-1]).sum(axis=0).min()
+    found = pm.solve(mm.as_graph(model, rng) if as_graph else model, "max_product")
+    assert found.energy <= constant + 0.01 * model.n_variables
+
+
+def test_max_product_draws_do_not_freeze_under_strong_coupling():
+    model = pm.MRF.grid(np.random.default_rng(0).normal(size=(60, 60, 16)), pm.Linear(3), 2)
+    found, moved = (pm.perturb(model, 2, solver=solver, rng=0) for solver in ("max_product", "expansion"))
+    assert (found.values >= moved.values - 0.01 * model.n_variables).all()
