@@ -1,9 +1,15 @@
 /* Draws of a graph or a small grid, with one draw in each vector lane. Lanes never meet, so a draw does
  * not depend on how many there are. Every array holds LANES values for each node or edge. */
 #include "binary/plan.h"
+#include "cut/masks.h"
 #include "cut/rules.h"
 
-enum { LANES = PM_MAX((int)WIDTH, (int)PM_LANES), CHUNK = 256, POLL_EDGES = 1 << 18 };
+enum {
+    LANES = PM_MAX((int)WIDTH, (int)PM_LANES),
+    VECTORS = LANES / WIDTH,
+    CHUNK = 256,
+    POLL_EDGES = 1 << 18
+};
 
 /* A node, and the lanes in which the finish must look at it. */
 typedef struct {
@@ -14,19 +20,19 @@ typedef struct {
 typedef struct {
     pm_arena arena;
     const pm_binary_plan_data *plan;
-    float *gaps, *runs; /* the noise, and a run of it for one lane after another */
-    int16_t *slope, *side, *rounded_excess, *flow;
-    uint32_t *sides; /* n: a bit for each lane */
+    float *gaps, *runs;                    /* the noise, and a run of it for one lane after another */
+    int16_t *slope, *side, *excess, *flow; /* `side` holds the pressures while sweeps run */
+    uint32_t *sides;                       /* n: a bit for each lane */
     suspect *suspects;
     int32_t n_suspects;
-    double shared_noise[LANES];
+    pm_shared_noise shared_noise[LANES];
     uint32_t *ones;
     int64_t n_counted;
     pm_finisher finisher;
 } batch;
 
 /* An odd number of cache lines, so that the lanes' runs do not share cache sets. */
-static int64_t run_spacing(int32_t n) { return pm_round_up(PM_MIN(n, PM_NOISE_RUN), 32) + 16; }
+enum { SPACING = PM_NOISE_RUN + 16 };
 
 static int open_batch(batch *self, const pm_binary_plan_data *plan)
 {
@@ -35,10 +41,10 @@ static int open_batch(batch *self, const pm_binary_plan_data *plan)
     pm_arena *arena = &self->arena;
     self->plan = plan;
     self->gaps = PM_NEW(arena, float, cells);
-    self->runs = PM_NEW(arena, float, LANES *run_spacing(network->n));
+    self->runs = PM_NEW(arena, float, LANES *SPACING);
     self->slope = PM_NEW(arena, int16_t, cells);
     self->side = PM_NEW(arena, int16_t, cells);
-    self->rounded_excess = PM_NEW(arena, int16_t, cells);
+    self->excess = PM_NEW(arena, int16_t, cells);
     self->flow = PM_NEW(arena, int16_t, network->n_flows *LANES);
     self->sides = PM_NEW(arena, uint32_t, network->n);
     self->suspects = PM_NEW(arena, suspect, network->n);
@@ -52,19 +58,19 @@ static int load(batch *self, pm_binary_noise noise, int n_lanes, bool valued, pm
 {
     const pm_lanes *lanes = &self->plan->lanes;
     int32_t n = lanes->network.n;
-    int64_t first_draw = noise.draw, spacing = run_spacing(n);
+    int64_t first_draw = noise.draw;
     float scale = (float)(1 / lanes->capacities.unit);
     memset(self->shared_noise, 0, sizeof self->shared_noise);
     for (int64_t first = 0; first < n; first += PM_NOISE_RUN) {
         int64_t count = PM_MIN(PM_NOISE_RUN, n - first);
         for (int l = 0; l < n_lanes; l++) {
             noise.draw = first_draw + l;
-            PM_ISA(pm_noise_gaps)(&noise, first, count, self->runs + l * spacing,
+            PM_ISA(pm_noise_gaps)(&noise, first, count, self->runs + l * SPACING,
                                   valued ? &self->shared_noise[l] : NULL);
         }
         for (int64_t t = 0; t < count; t++) {
             float *restrict gaps = self->gaps + LANES * (int64_t)lanes->place[first + t];
-            for (int l = 0; l < LANES; l++) gaps[l] = self->runs[l * spacing + t];
+            for (int l = 0; l < LANES; l++) gaps[l] = self->runs[l * SPACING + t];
         }
         if (first && pm_poll(run) != PM_OK) return PM_STOPPED;
     }
@@ -77,44 +83,48 @@ static int load(batch *self, pm_binary_noise noise, int n_lanes, bool valued, pm
     return PM_OK;
 }
 
-PM_INLINE void carry(int16_t *flow, vector amount, int16_t *from, int16_t *to)
+/* Each node takes its new pressure, and then moves the flows from its earlier neighbours. Both ends add
+ * these to the excess that the next sweep will see. An `opening` sweep only sets the flows that draws start
+ * from. */
+PM_INLINE void sweep(batch *self, int sweeps_left, bool opening)
 {
-    v_store(flow, amount);
-    v_store(from, v_sub_saturating(v_load(from), amount));
-    v_store(to, v_add_saturating(v_load(to), amount));
+    const pm_lanes *lanes = &self->plan->lanes;
+    const pm_lane_edge *edges = lanes->edges;
+    const pm_lane_node *node = lanes->nodes;
+    const int16_t *start = lanes->start, *slope = self->slope;
+    int16_t *flow = self->flow, *pressure = self->side, *excess = self->excess;
+    vector retained = v_all(retention(sweeps_left)), share = v_all(gain_share(retention(sweeps_left)));
+    for (int64_t at = 0, e = 0, cells = (int64_t)lanes->network.n * LANES; at < cells; at += LANES, node++) {
+        vector own[VECTORS], sum[VECTORS];
+        for (int64_t v = 0, k = at; v < VECTORS; v++, k += WIDTH) {
+            own[v] = opening
+                         ? v_all(0)
+                         : next_pressure(v_load(pressure + k), retained, v_scale(v_load(excess + k), share));
+            v_store(pressure + k, own[v]), sum[v] = v_load(slope + k);
+        }
+        for (int64_t end = node->end; e < end; e++) {
+            vector gain = v_pairs(edges[e].gain), lowest = v_pairs(edges[e].lowest),
+                   highest = v_pairs(edges[e].highest);
+            for (int64_t v = 0, k = edges[e].from * (int64_t)LANES; v < VECTORS; v++, k += WIDTH) {
+                int16_t *held = flow + e * LANES + v * WIDTH;
+                vector moved =
+                    opening ? v_all(start[e])
+                            : next_flow(v_load(held), v_load(pressure + k), own[v], gain, lowest, highest);
+                v_store(held, moved), v_store(excess + k, v_sub_saturating(v_load(excess + k), moved));
+                sum[v] = v_add_saturating(sum[v], moved);
+            }
+        }
+        for (int v = 0; v < VECTORS; v++) v_store(excess + at + v * WIDTH, sum[v]);
+    }
 }
 
 static int diffuse(batch *self, int sweeps, pm_run *run)
 {
-    const pm_lanes *lanes = &self->plan->lanes;
-    const pm_lane_edge *edges = lanes->edges;
-    const int16_t *slope = self->slope;
-    int16_t *pressure = self->side, *excess = self->rounded_excess, *flow = self->flow;
-    int64_t cells = (int64_t)lanes->network.n * LANES, n_edges = lanes->network.n_flows, unpolled = 0;
-    memset(pressure, 0, (size_t)cells * sizeof *pressure);
-    memcpy(excess, slope, (size_t)cells * sizeof *excess);
-    for (int64_t e = 0; e < n_edges; e++)
-        for (int64_t l = 0; l < LANES; l += WIDTH)
-            carry(flow + e * LANES + l, v_all(lanes->start[e]), excess + edges[e].from * (int64_t)LANES + l,
-                  excess + edges[e].to * (int64_t)LANES + l);
-    for (int left = sweeps; left > 0; left--) {
-        vector retained = v_all(retention(left)), share = v_all(gain_share(retention(left)));
-        for (int64_t k = 0; k < cells; k += WIDTH) {
-            v_store(pressure + k,
-                    next_pressure(v_load(pressure + k), retained, v_scale(v_load(excess + k), share)));
-            v_store(excess + k, v_load(slope + k));
-        }
-        for (int64_t e = 0; e < n_edges; e++) {
-            int64_t from = edges[e].from * (int64_t)LANES, to = edges[e].to * (int64_t)LANES, at = e * LANES;
-            vector gain = v_pairs(edges[e].gain), lowest = v_pairs(edges[e].lowest),
-                   highest = v_pairs(edges[e].highest);
-            for (int64_t l = 0; l < LANES; l += WIDTH)
-                carry(flow + at + l,
-                      next_flow(v_load(flow + at + l), v_load(pressure + from + l), v_load(pressure + to + l),
-                                gain, lowest, highest),
-                      excess + from + l, excess + to + l);
-        }
-        if ((unpolled += n_edges + cells / LANES) > POLL_EDGES && (unpolled = 0, pm_poll(run) != PM_OK))
+    const pm_network *network = &self->plan->lanes.network;
+    sweep(self, sweeps, true);
+    for (int64_t left = sweeps, unpolled = 0; left > 0; left--) {
+        sweep(self, (int)left, false);
+        if ((unpolled += network->n_flows + network->n) > POLL_EDGES && (unpolled = 0, pm_poll(run) != PM_OK))
             return PM_STOPPED;
     }
     return PM_OK;
@@ -127,41 +137,47 @@ PM_INLINE vector v_negated_if(vector values, bool negate)
     return v_times(values, v_pairs(factors[negate]));
 }
 
-/* Guesses the sides and lists the suspects. */
-static void judge(batch *self)
+/* The last sweep's sum will do where the flows are too small to undo a clipping. */
+PM_INLINE tally tally_at(const batch *self, int32_t i, int lane)
 {
     const pm_lanes *lanes = &self->plan->lanes;
-    const pm_network *network = &lanes->network;
-    self->n_suspects = 0;
-    for (int32_t i = 0; i < network->n; i++) {
-        const pm_arc *first = network->arcs + network->arc_start[i],
-                     *end = network->arcs + network->arc_start[i + 1];
-        uint32_t sides = 0, doubted = 0;
-        for (int64_t l = 0, at = i * (int64_t)LANES; l < LANES; l += WIDTH, at += WIDTH) {
-            tally excess = tally_of(v_load(self->slope + at));
-            for (const pm_arc *arc = first; arc < end; arc++)
-                tally_in(&excess,
-                         v_negated_if(v_load(self->flow + arc->edge * (int64_t)LANES + l), arc->outgoing));
-            v_store(self->side + at, side_of(excess));
-            sides |= v_signs(excess.sum) << l, doubted |= doubts_of(excess, end - first) << l;
+    if (!lanes->nodes[i].is_strong) return tally_of(v_load(self->excess + i * (int64_t)LANES + lane));
+    tally excess = tally_of(v_load(self->slope + i * (int64_t)LANES + lane));
+    const pm_arc *arc = lanes->network.arcs + lanes->network.arc_start[i];
+    for (const pm_arc *end = arc + pm_degree(&lanes->network, i); arc < end; arc++)
+        tally_in(&excess,
+                 v_negated_if(v_load(self->flow + arc->edge * (int64_t)LANES + lane), arc->outgoing));
+    return excess;
+}
+
+/* Guesses the sides and lists the suspects. Gives the lanes that have any. */
+static uint32_t judge(batch *self)
+{
+    const pm_lanes lanes = self->plan->lanes;
+    const pm_lane_edge *edge = lanes.edges;
+    const int16_t *flow = self->flow;
+    int16_t *side = self->side;
+    suspect *next = self->suspects;
+    uint32_t unsettled = 0;
+    for (int32_t i = 0; i < lanes.network.n; i++) {
+        vector own[VECTORS], found[VECTORS];
+        uint32_t doubted = 0, violated = 0;
+        for (int v = 0, l = 0; v < VECTORS; v++, l += WIDTH) {
+            tally excess = tally_at(self, i, l);
+            v_store(side + i * (int64_t)LANES + l, own[v] = side_of(excess)), found[v] = v_all(0);
+            doubted |= doubts_of(excess, lanes.network.arc_start[i + 1] - lanes.network.arc_start[i]) << l;
         }
-        self->sides[i] = sides, self->suspects[i] = (suspect){i, doubted, 0};
+        for (const pm_lane_edge *end = lanes.edges + lanes.nodes[i].end; edge < end; edge++)
+            for (int v = 0; v < VECTORS; v++, flow += WIDTH)
+                found[v] = v_min(found[v], violation(v_load(flow),
+                                                     v_load(side + edge->from * (int64_t)LANES + v * WIDTH),
+                                                     own[v], v_pairs(edge->lowest), v_pairs(edge->highest)));
+        for (int v = 0; v < VECTORS; v++) violated |= v_signs(found[v]) << v * WIDTH;
+        *next = (suspect){i, doubted, violated};
+        next += (doubted | violated) != 0, unsettled |= doubted | violated;
     }
-    for (int64_t e = 0; e < network->n_flows; e++) {
-        const pm_lane_edge *edge = &lanes->edges[e];
-        uint32_t full_ahead = 0, full_back = 0;
-        for (int64_t l = 0; l < LANES; l += WIDTH) {
-            vector flow = v_load(self->flow + e * LANES + l);
-            full_ahead |= saturated(flow, v_pairs(edge->highest)) << l;
-            full_back |= saturated(v_sub(v_all(0), flow), v_sub(v_all(0), v_pairs(edge->lowest))) << l;
-        }
-        self->suspects[edge->to].violated |=
-            violations_of(self->sides[edge->from], self->sides[edge->to], full_ahead, full_back);
-    }
-    for (int32_t i = 0; i < network->n; i++) {
-        suspect next = self->suspects[self->n_suspects] = self->suspects[i];
-        self->n_suspects += (next.doubted | next.violated) != 0;
-    }
+    self->n_suspects = (int32_t)(next - self->suspects);
+    return unsettled;
 }
 
 static int finish(batch *self, int lane, int64_t budget, pm_run *run)
@@ -179,36 +195,51 @@ static int finish(batch *self, int lane, int64_t budget, pm_run *run)
     return pm_finisher_run(finisher, budget, run);
 }
 
-/* What each lane's sides cost, but for the shared noise. Summing by chunks keeps the digits. */
-static void find_energies(const batch *self, double energies[LANES])
+/* Adds each value to the sums of the lanes in its set. */
+static void add_in_lanes(const double *values, const uint32_t *sets, int64_t count, double *restrict totals)
 {
-    const pm_lanes *lanes = &self->plan->lanes;
-    const pm_capacities *capacities = &lanes->capacities;
-    int64_t n = lanes->network.n, n_edges = lanes->network.n_flows;
+    double sums[LANES] = {0};
+    for (int64_t k = 0; k < count; k++)
+        for (int l = 0; l < LANES; l += 4) {
+            const uint64_t *row = chosen[sets[k] >> l & 15];
+            PM_LANE_LOOP
+            for (int j = 0; j < 4; j++) sums[l + j] += under_mask(values[k], row[j]);
+        }
+    for (int l = 0; l < LANES; l++) totals[l] += sums[l];
+}
+
+/* What each lane's sides cost, but for the shared noise. Summing by chunks keeps the digits. */
+static void find_energies(batch *self, double energies[LANES])
+{
+    const pm_lanes lanes = self->plan->lanes;
+    const double *forward = lanes.capacities.forward, *backward = lanes.capacities.backward;
+    uint32_t *sides = self->sides, sets[2 * CHUNK];
     memset(energies, 0, LANES * sizeof *energies);
-    for (int64_t first = 0; first < PM_MAX(n, n_edges); first += CHUNK) {
+    for (int64_t first = 0; first < lanes.network.n; first += CHUNK) {
+        int64_t count = PM_MIN(CHUNK, lanes.network.n - first);
         double sums[LANES] = {0};
-        for (int64_t i = first; i < PM_MIN(first + CHUNK, n); i++) {
+        for (int64_t k = 0, i = first; k < count; k++, i++) {
             const int16_t *side = self->side + LANES * i;
             const float *gaps = self->gaps + LANES * i;
-            double cost0 = lanes->costs[2 * i], cost1 = lanes->costs[2 * i + 1];
+            uint32_t ones = 0;
+            for (int l = 0; l < LANES; l += WIDTH) ones |= v_signs(v_load(side + l)) << l;
+            sets[2 * k] = ~ones, sets[2 * k + 1] = sides[i] = ones;
             PM_LANE_LOOP
-            for (int l = 0; l < LANES; l++) sums[l] += side[l] ? cost1 - gaps[l] : cost0;
+            for (int l = 0; l < LANES; l++)
+                sums[l] += pm_bits_float(pm_float_bits(gaps[l]) & (uint32_t)side[l]);
         }
-        for (int64_t e = first; e < PM_MIN(first + CHUNK, n_edges); e++) {
-            const int16_t *from = self->side + lanes->edges[e].from * (int64_t)LANES,
-                          *to = self->side + lanes->edges[e].to * (int64_t)LANES;
-            double forward = capacities->forward[e], backward = capacities->backward[e];
-            if (capacities->forward == capacities->backward) {
-                PM_LANE_LOOP
-                for (int l = 0; l < LANES; l++) sums[l] += masked(forward, from[l] ^ to[l]);
-            } else {
-                PM_LANE_LOOP
-                for (int l = 0; l < LANES; l++)
-                    sums[l] += masked(to[l] ? forward : backward, from[l] ^ to[l]);
-            }
+        for (int l = 0; l < LANES; l++) energies[l] -= sums[l];
+        add_in_lanes(lanes.costs + 2 * first, sets, 2 * count, energies);
+    }
+    for (int64_t first = 0; first < lanes.network.n_flows; first += CHUNK) {
+        int64_t count = PM_MIN(CHUNK, lanes.network.n_flows - first);
+        const int32_t *ends = lanes.network.edges + 2 * first;
+        for (int64_t k = 0; k < count; k++) sets[k] = sides[ends[2 * k]] ^ sides[ends[2 * k + 1]];
+        if (forward != backward) {
+            for (int64_t k = 0; k < count; k++) sets[k] ^= sets[CHUNK + k] = sets[k] & sides[ends[2 * k]];
+            add_in_lanes(backward + first, sets + CHUNK, count, energies);
         }
-        for (int l = 0; l < LANES; l++) energies[l] += sums[l];
+        add_in_lanes(forward + first, sets, count, energies);
     }
 }
 
@@ -217,7 +248,7 @@ int PM_ISA(pm_lanes_pilot)(pm_binary_plan_data *plan, pm_run *run)
 {
     pm_lanes *lanes = &plan->lanes;
     int n_noisy = (int)PM_CLIP(16384 / lanes->network.n, 1, PM_LANES), status;
-    double steps_per_sweep = (double)(lanes->network.n_flows + 1) * n_noisy / PM_SWEEPS_PER_STEP;
+    double steps_per_sweep = 0.65 * (double)(lanes->network.n_flows + 1) * n_noisy / PM_SWEEPS_PER_STEP;
     batch self = {.plan = NULL};
     PM_TRY(open_batch(&self, plan));
     PM_TRY(load(&self, pm_noise_of_draw(plan, PM_PILOT_NOISE, 0), n_noisy, false, run));
@@ -259,10 +290,10 @@ static int draw_batch(void *argument, int64_t index, pm_run *run)
     double slacks[LANES], energies[LANES];
     PM_TRY(load(self, pm_noise_of_draw(plan, draws->noise, draws->first + first), n_lanes, valued, run));
     PM_TRY(diffuse(self, plan->lanes.sweeps, run));
-    judge(self);
+    uint32_t unsettled = judge(self);
     for (int l = 0; l < n_lanes; l++) {
-        PM_TRY(finish(self, l, INT64_MAX, run));
-        slacks[l] = pm_finisher_end(&self->finisher);
+        if (unsettled >> l & 1) PM_TRY(finish(self, l, INT64_MAX, run));
+        slacks[l] = unsettled >> l & 1 ? pm_finisher_end(&self->finisher) : 0;
         for (int64_t i = 0; draws->labels && i < n; i++)
             draws->labels[(first + l) * n + i] = -self->side[plan->lanes.place[i] * (int64_t)LANES + l];
     }
@@ -270,7 +301,8 @@ static int draw_batch(void *argument, int64_t index, pm_run *run)
     for (int l = 0; valued && l < n_lanes; l++) {
         if (energies[l] == INFINITY) return PM_INFEASIBLE;
         pm_record_outcome(draws, first + l, (pm_outcome){energies[l], energies[l] - slacks[l]},
-                          plan->terms.constant - self->shared_noise[l]);
+                          plan->terms.constant -
+                              PM_ISA(pm_shared_sum)(&draws->noise, &self->shared_noise[l]));
     }
     int16_t used[LANES];
     for (int l = 0; l < LANES; l++) used[l] = l < n_lanes;

@@ -76,12 +76,14 @@ static int draw_one(void *argument, int64_t index, pm_run *run)
     pm_binary_noise noise = pm_noise_of_draw(self->plan, draws->noise, draws->first + index);
     pm_cut_problem problem = problem_of(self->plan);
     unvalued draw = {index, 0, 0};
+    pm_shared_noise shared = {{0}, {0}};
     bool valued = draws->values || draws->upper_values;
-    problem.noise = &noise, problem.shared_noise = valued ? &draw.noise : NULL;
+    problem.noise = &noise, problem.shared_noise = valued ? &shared : NULL;
     PM_TRY(pm_cut_minimise(&own->cut, &problem, &draw.slack, run));
     if (valued) {
         uint32_t *set = own->sets + own->n_waiting * pm_tile_count(own->cut.network);
-        draw.noise += PM_KERNEL(run, pm_list_ones)(&own->cut, own->cut.gaps, set);
+        draw.noise = PM_KERNEL(run, pm_shared_sum)(&draws->noise, &shared) +
+                     PM_KERNEL(run, pm_list_ones)(&own->cut, own->cut.gaps, set);
         own->waiting[own->n_waiting++] = draw;
     }
     const int16_t *restrict side = own->cut.side;

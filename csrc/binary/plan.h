@@ -8,16 +8,22 @@
 
 /* Each 16-bit value is held twice, since a plain load can broadcast 32 bits but not 16. */
 typedef struct {
-    int32_t from, to;
+    int32_t from;
     uint32_t gain, lowest, highest;
 } pm_lane_edge;
 
-/* The problem again as an edge list, renumbered so that neighbours are near in memory and ordered so
- * that consecutive edges share no node. */
+typedef struct {
+    int32_t end;    /* of its edges from earlier nodes */
+    bool is_strong; /* its flows together can reach PM_FLOW_LIMIT */
+} pm_lane_node;
+
+/* The problem again as an edge list, renumbered so that neighbours are near in memory. Each edge leads to
+ * its later end, and the edges are in the order of those. */
 typedef struct {
     pm_network network;
     pm_capacities capacities;
     pm_lane_edge *edges;
+    pm_lane_node *nodes;
     int16_t *start;
     double *costs;
     int32_t *place; /* of each of the model's variables */

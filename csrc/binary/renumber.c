@@ -1,12 +1,9 @@
 /* Lays a problem out for lanes of draws. */
 #include "binary/plan.h"
 
-/* Edges are taken from SPREAD places in turn, since an edge must wait for the last one at its nodes. */
-enum { SPREAD = 16, RUN = 8 };
-
 static uint32_t twice(int value) { return (uint16_t)value * 0x10001u; }
 
-/* Numbers the nodes breadth first, and lists each edge when its first end is reached. */
+/* Numbers the nodes breadth first, and lists each edge when its later end is reached. */
 static int64_t list_edges(const pm_binary_plan_data *plan, int32_t *place, int32_t *order, pm_arc_view *arcs,
                           int32_t *tails)
 {
@@ -22,7 +19,7 @@ static int64_t list_edges(const pm_binary_plan_data *plan, int32_t *place, int32
             pm_arc_view arc = pm_arc_at(network, &plan->capacities, i, rank);
             if (arc.neighbour < 0 || arc.ahead + arc.back == 0) continue;
             if (place[arc.neighbour] < 0) order[place[arc.neighbour] = placed++] = arc.neighbour;
-            if (place[arc.neighbour] > next) tails[n_edges] = next, arcs[n_edges++] = arc;
+            if (place[arc.neighbour] < next) tails[n_edges] = next, arcs[n_edges++] = arc;
         }
     }
     return n_edges;
@@ -41,6 +38,7 @@ int pm_lanes_prepare(pm_binary_plan_data *plan, pm_run *run)
     double *forward = PM_NEW(arena, double, room);
     double *backward = plan->terms.forward == plan->terms.backward ? forward : PM_NEW(arena, double, room);
     lanes->edges = PM_NEW(arena, pm_lane_edge, room);
+    lanes->nodes = PM_NEW(arena, pm_lane_node, n);
     lanes->start = PM_NEW(arena, int16_t, room);
     lanes->costs = PM_NEW(arena, double, 2 * (int64_t)n);
     int status;
@@ -48,10 +46,10 @@ int pm_lanes_prepare(pm_binary_plan_data *plan, pm_run *run)
 
     int64_t n_edges = list_edges(plan, place, order, arcs, tails);
     for (int64_t e = 0; e < n_edges; e++) {
-        int64_t within = e % (SPREAD * RUN), block = e - within;
-        int64_t k = block + SPREAD * RUN <= n_edges ? block + within % SPREAD * RUN + within / SPREAD : e;
-        ends[2 * e + !arcs[k].outgoing] = tails[k], ends[2 * e + arcs[k].outgoing] = place[arcs[k].neighbour];
-        forward[e] = arcs[k].ahead, backward[e] = arcs[k].back, lanes->start[e] = plan->flow[arcs[k].flow];
+        pm_arc_view arc = arcs[e];
+        ends[2 * e] = place[arc.neighbour], ends[2 * e + 1] = tails[e];
+        forward[e] = arc.outgoing ? arc.back : arc.ahead, backward[e] = arc.outgoing ? arc.ahead : arc.back;
+        lanes->start[e] = (int16_t)(arc.outgoing ? -plan->flow[arc.flow] : plan->flow[arc.flow]);
     }
     for (int64_t i = 0; i < n; i++)
         memcpy(lanes->costs + 2 * (int64_t)place[i], plan->terms.costs + 2 * i, 2 * sizeof(double));
@@ -61,8 +59,17 @@ int pm_lanes_prepare(pm_binary_plan_data *plan, pm_run *run)
     PM_TRY(pm_capacities_round(&lanes->capacities, &lanes->network, plan->capacities.unit, run));
     for (int64_t e = 0; e < n_edges; e++) {
         lanes->edges[e] =
-            (pm_lane_edge){ends[2 * e], ends[2 * e + 1], twice(lanes->network.gain[e]),
-                           twice(-lanes->capacities.back[e]), twice(lanes->capacities.ahead[e])};
+            (pm_lane_edge){ends[2 * e], twice(lanes->network.gain[e]), twice(-lanes->capacities.back[e]),
+                           twice(lanes->capacities.ahead[e])};
+    }
+    for (int64_t i = 0, e = 0; i < n; i++) {
+        int64_t total = 0;
+        for (int64_t a = lanes->network.arc_start[i]; a < lanes->network.arc_start[i + 1]; a++) {
+            pm_arc arc = lanes->network.arcs[a];
+            total += PM_MAX(lanes->capacities.ahead[arc.edge], lanes->capacities.back[arc.edge]),
+                e += !arc.outgoing;
+        }
+        lanes->nodes[i] = (pm_lane_node){(int32_t)e, total >= PM_FLOW_LIMIT};
     }
     PM_TRY(PM_KERNEL(run, pm_lanes_pilot)(plan, run));
 

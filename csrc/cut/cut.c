@@ -7,6 +7,22 @@ static int16_t *new_plane(const pm_network *network, pm_arena *arena)
     return plane ? plane + network->reach : NULL;
 }
 
+static void init_focus(pm_focus *focus, const pm_network *network, pm_arena *arena)
+{
+    int64_t n_tiles = pm_tile_count(network), n_bands = network->n_bands;
+    *focus = (pm_focus){.firsts = PM_NEW(arena, int32_t, n_tiles),
+                        .before = PM_NEW(arena, int32_t, n_tiles + 1),
+                        .near = PM_NEW(arena, uint32_t, n_tiles),
+                        .spread = PM_NEW(arena, uint32_t, n_tiles),
+                        .masks = PM_NEW(arena, int16_t, 4 * PM_TILE * n_bands),
+                        .gates = PM_NEW(arena, uint8_t, n_tiles *n_bands)};
+    /* A tile's edges start in two tiles. Each has a bit in the number of the mask, the earlier the lower. */
+    for (int64_t k = 0; focus->masks && k < 4 * PM_TILE * n_bands; k++) {
+        bool in_later = k % PM_TILE >= network->bands[k / PM_TILE / 4].step % PM_TILE;
+        focus->masks[k] = k / PM_TILE >> in_later & 1 ? INT16_MAX : 0;
+    }
+}
+
 int pm_cut_init(pm_cut *cut, const pm_network *network, pm_arena *arena)
 {
     int64_t n_tiles = pm_tile_count(network);
@@ -20,12 +36,7 @@ int pm_cut_init(pm_cut *cut, const pm_network *network, pm_arena *arena)
                     .block_sums = PM_NEW(arena, double, PM_MOST_SETS *pm_ceil_div(network->n, PM_BLOCK))};
     if (network->edges || pm_is_chain(network)) cut->excess = PM_NEW(arena, double, network->n);
     if (network->edges) cut->rounded_excess = PM_NEW(arena, uint32_t, network->n);
-    if (pm_can_focus(network))
-        cut->focus = (pm_focus){.firsts = PM_NEW(arena, int32_t, n_tiles),
-                                .before = PM_NEW(arena, int32_t, n_tiles + 1),
-                                .near = PM_NEW(arena, uint32_t, n_tiles),
-                                .spread = PM_NEW(arena, uint32_t, n_tiles),
-                                .open = new_plane(network, arena)};
+    if (pm_can_focus(network)) init_focus(&cut->focus, network, arena);
     pm_finisher_init(&cut->finisher, network, arena);
     return pm_arena_status(arena);
 }

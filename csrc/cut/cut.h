@@ -19,7 +19,8 @@ typedef struct {
     int32_t *before;  /* for each tile, and one past the last: how many of them come before it */
     uint32_t *near;   /* by tile: its nodes, if it is one of them */
     uint32_t *spread; /* by tile: also the nodes with an edge from them */
-    int16_t *open;    /* n: INT16_MAX in those tiles during a round, and else 0 */
+    int16_t *masks;   /* 4 tiles for each band: INT16_MAX where an edge starts in the focus, and else 0 */
+    uint8_t *gates;   /* for each of these tiles and each band: where its mask starts, in fours */
 } pm_focus;
 
 /* One thread's workspace for any number of problems on one network. */
@@ -60,7 +61,7 @@ typedef struct {
     /* Optional, together and on bands: this noise is taken off the costs. */
     const pm_binary_noise *noise;
     const pm_cut_summary *summary;
-    double *shared_noise; /* optional: increased by the noise of label 0 at all nodes */
+    pm_shared_noise *shared_noise; /* optional: increased by the noise of label 0 at all nodes */
 } pm_cut_problem;
 
 enum { PM_MOST_SETS = 8 };

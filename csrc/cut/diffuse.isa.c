@@ -29,7 +29,8 @@ enum { ANY = 0, UNROLLED = 4, VECTORS = PM_TILE / WIDTH, BATCH = 16 };
 
 typedef struct {
     int16_t *flow, *pressure;
-    const int16_t *slope, *ahead, *back, *open;
+    const int16_t *old_flow, *slope, *ahead, *back, *masks;
+    const uint8_t *gates;
     const pm_band *bands;
     int64_t plane, steps[UNROLLED];
     int n_bands;
@@ -40,10 +41,12 @@ PM_INLINE planes planes_of(const pm_cut *cut, const pm_capacities *capacities, i
     const pm_network *network = cut->network;
     planes self = {cut->flow,
                    cut->side,
+                   cut->flow,
                    cut->slope,
                    capacities->ahead,
                    capacities->back,
-                   cut->focus.open,
+                   cut->focus.masks,
+                   cut->focus.gates,
                    network->bands,
                    network->plane,
                    {0},
@@ -62,7 +65,7 @@ PM_INLINE void press(const planes *self, int size, vector retained, int64_t i)
     vector excess[VECTORS];
     for (int v = 0; v < VECTORS; v++) excess[v] = v_load(self->slope + i + v * WIDTH);
     for (int d = 0; d < self->n_bands; d++) {
-        const int16_t *in = self->flow + d * self->plane + i, *out = in + step_of(self, size, d);
+        const int16_t *in = self->old_flow + d * self->plane + i, *out = in + step_of(self, size, d);
         for (int v = 0; v < VECTORS; v++)
             excess[v] = v_add_saturating(excess[v],
                                          v_sub_saturating(v_load(in + v * WIDTH), v_load(out + v * WIDTH)));
@@ -71,16 +74,20 @@ PM_INLINE void press(const planes *self, int size, vector retained, int64_t i)
         v_store(self->pressure + i, next_pressure(v_load(self->pressure + i), retained, excess[v]));
 }
 
-PM_INLINE void push(const planes *self, int size, bool symmetric, bool focused, vector gain, int64_t i)
+PM_INLINE void push(const planes *self, int size, bool symmetric, bool focused, vector gain, int64_t place,
+                    int64_t i)
 {
     vector to[VECTORS];
     for (int v = 0; v < VECTORS; v++) to[v] = v_load(self->pressure + i + v * WIDTH);
     for (int d = 0; d < self->n_bands; d++) {
         int64_t at = d * self->plane + i, tail = i - step_of(self, size, d);
+        const int16_t *open =
+            focused ? self->masks + d * 4 * PM_TILE + 4 * (int64_t)self->gates[place * self->n_bands + d]
+                    : NULL;
         for (int v = 0; v < VECTORS; v++, at += WIDTH, tail += WIDTH) {
             vector ahead = v_load(self->ahead + at), back = symmetric ? ahead : v_load(self->back + at);
-            v_store(self->flow + at, next_flow(v_load(self->flow + at), v_load(self->pressure + tail), to[v],
-                                               focused ? v_min(gain, v_load(self->open + tail)) : gain,
+            v_store(self->flow + at, next_flow(v_load(self->old_flow + at), v_load(self->pressure + tail),
+                                               to[v], focused ? v_min(gain, v_load(open + v * WIDTH)) : gain,
                                                v_sub(v_all(0), back), ahead));
         }
     }
@@ -94,12 +101,12 @@ PM_INLINE void sweep_tiles(const planes *self, int size, bool symmetric, const i
         stop = PM_MIN(first + BATCH, end);
         for (int64_t k = first; k < stop; k++) press(self, size, retained, focused ? firsts[k] : k * PM_TILE);
         for (int64_t k = first; k < stop; k++)
-            push(self, size, symmetric, focused, gain, focused ? firsts[k] : k * PM_TILE);
+            push(self, size, symmetric, focused, gain, k, focused ? firsts[k] : k * PM_TILE);
     }
 }
 
-PM_INLINE void sweep(pm_cut *cut, const pm_capacities *capacities, int size, int sweeps_left, bool opening,
-                     int64_t first, int64_t end)
+PM_INLINE void sweep(pm_cut *cut, const pm_capacities *capacities, int size, int sweeps_left,
+                     const int16_t *opening, int64_t first, int64_t end)
 {
     planes self = planes_of(cut, capacities, size);
     int16_t kept = retention(sweeps_left);
@@ -112,13 +119,15 @@ PM_INLINE void sweep(pm_cut *cut, const pm_capacities *capacities, int size, int
         sweep_tiles(&self, size, true, firsts, true, retained, gain, before[first], before[end]);
     else if (pm_is_focused(cut))
         sweep_tiles(&self, size, false, firsts, true, retained, gain, before[first], before[end]);
+    else if (opening)
+        self.old_flow = opening, sweep_tiles(&self, size, false, firsts, false, v_all(0), gain, first, end);
     else if (symmetric)
         sweep_tiles(&self, size, true, firsts, false, retained, gain, first, end);
     else
         sweep_tiles(&self, size, false, firsts, false, retained, gain, first, end);
 }
 
-void PM_ISA(pm_sweep)(pm_cut *cut, const pm_capacities *capacities, int sweeps_left, bool opening,
+void PM_ISA(pm_sweep)(pm_cut *cut, const pm_capacities *capacities, int sweeps_left, const int16_t *opening,
                       int64_t first, int64_t end)
 {
     switch (cut->network->n_bands) {
@@ -148,17 +157,15 @@ PM_INLINE uint32_t guess_sides(const planes *self, int size, int64_t i)
 /* The nodes of a tile at which a violation ends. */
 PM_INLINE uint32_t find_violations(const planes *self, int size, int64_t i, int64_t *count)
 {
-    uint32_t sides = tile_signs(self->pressure + i), violated = 0;
-    for (int d = 0; d < self->n_bands; d++) {
-        uint32_t tails = tile_signs(self->pressure + i - step_of(self, size, d)), full_ahead = 0,
-                 full_back = 0;
-        for (int64_t v = 0, at = d * self->plane + i; v < VECTORS; v++, at += WIDTH) {
-            vector flow = v_load(self->flow + at);
-            full_ahead |= saturated(flow, v_load(self->ahead + at)) << v * WIDTH;
-            full_back |= saturated(v_sub(v_all(0), flow), v_load(self->back + at)) << v * WIDTH;
-        }
-        uint32_t found = violations_of(tails, sides, full_ahead, full_back);
-        violated |= found;
+    uint32_t violated = 0;
+    for (int v = 0; v < VECTORS; v++, i += WIDTH) {
+        vector side = v_load(self->pressure + i), found = v_all(0);
+        for (int64_t d = 0, at = i; d < self->n_bands; d++, at += self->plane)
+            found =
+                v_min(found, violation(v_load(self->flow + at),
+                                       v_load(self->pressure + i - step_of(self, size, (int)d)), side,
+                                       v_sub(v_all(0), v_load(self->back + at)), v_load(self->ahead + at)));
+        violated |= v_signs(found) << v * WIDTH;
     }
     *count += pm_count_bits(violated);
     return violated;
@@ -184,6 +191,10 @@ PM_INLINE int64_t judge(pm_cut *cut, const pm_capacities *capacities, int size, 
 
 int64_t PM_ISA(pm_judge)(pm_cut *cut, const pm_capacities *capacities, int64_t first, int64_t end)
 {
-    return cut->network->n_bands == 2 ? judge(cut, capacities, 2, first, end)
-                                      : judge(cut, capacities, ANY, first, end);
+    switch (cut->network->n_bands) {
+    case 2: return judge(cut, capacities, 2, first, end);
+    case 3: return judge(cut, capacities, 3, first, end);
+    case 4: return judge(cut, capacities, 4, first, end);
+    default: return judge(cut, capacities, ANY, first, end);
+    }
 }

@@ -1,18 +1,8 @@
 /* The energy of labellings, in float64. Most tiles of a picture have one label, and cut no edge. */
+#include "cut/masks.h"
 #include "cut/rules.h"
 
 enum { SUMS = 4 };
-
-#define BIT(bits, k) (0 - (uint64_t)((bits) >> (k) & 1))
-#define CHOSEN(bits) {BIT(bits, 0), BIT(bits, 1), BIT(bits, 2), BIT(bits, 3)}
-#define PAIRED(bits)                                                                                         \
-    {~BIT(bits, 0), BIT(bits, 0), ~BIT(bits, 1), BIT(bits, 1),                                               \
-     ~BIT(bits, 2), BIT(bits, 2), ~BIT(bits, 3), BIT(bits, 3)}
-#define FOUR(row, from) row(from), row(from + 1), row(from + 2), row(from + 3)
-#define SIXTEEN(row) {FOUR(row, 0), FOUR(row, 4), FOUR(row, 8), FOUR(row, 12)}
-
-/* For four bits: masks of the values that they choose, and of one value in each pair. */
-static const uint64_t chosen[16][4] = SIXTEEN(CHOSEN), paired[16][8] = SIXTEEN(PAIRED);
 
 /* Sums in lanes, and beside them what comes one term at a time. */
 typedef struct {
@@ -30,8 +20,7 @@ PM_INLINE void add_chosen(const double *values, const void *table, int width, ui
     for (int k = 0; k < SUMS; k++) {
         double parts[2] = {-0.0, -0.0};
         for (int v = 0; v < PM_TILE / 4 * width; v++)
-            parts[v & 1] +=
-                pm_bits_double(pm_double_bits(values[4 * v + k]) & rows[v / width][v % width * 4 + k]);
+            parts[v & 1] += under_mask(values[4 * v + k], rows[v / width][v % width * 4 + k]);
         sum->lanes[k] += parts[0] + parts[1];
     }
 }

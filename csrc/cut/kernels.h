@@ -22,10 +22,10 @@ PM_DECLARE_KERNEL(void, pm_round_limits,
 PM_DECLARE_KERNEL(void, pm_load_slopes,
                   (pm_cut * cut, const pm_cut_problem *problem, int64_t first, int64_t end));
 
-/* One sweep of the focus within a range, from no pressure if it is the `opening` one. A sweep needs the
- * one before it to be `reach` ahead. */
+/* One sweep of the focus within a range, which needs the one before it to be `reach` ahead. A round's first
+ * sweep starts from no pressure and the `opening` flows: the cut's own, unless the focus is everything. */
 PM_DECLARE_KERNEL(void, pm_sweep,
-                  (pm_cut * cut, const pm_capacities *capacities, int sweeps_left, bool opening,
+                  (pm_cut * cut, const pm_capacities *capacities, int sweeps_left, const int16_t *opening,
                    int64_t first, int64_t end));
 
 /* Follows the last sweep as another would. Sets `side`, `doubted` and `violated`, and counts violations. */

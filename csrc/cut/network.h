@@ -87,7 +87,11 @@ PM_INLINE double pm_excess(const double *costs, int64_t i, double inflow)
 }
 
 /* What label 1 costs more than label 0, to be rounded further. */
-PM_INLINE float pm_slope(const double *costs, int64_t i) { return (float)(costs[2 * i + 1] - costs[2 * i]); }
+PM_INLINE float pm_slope(const double *costs, int64_t i)
+{
+    float slope = (float)(costs[2 * i + 1] - costs[2 * i]);
+    return isnan(slope) ? INFINITY : slope;
+}
 
 /* A band's true capacities along it and against it, to be indexed by band->slot + i. */
 PM_INLINE const double *pm_band_capacity(const pm_capacities *capacities, const pm_band *band, bool along)

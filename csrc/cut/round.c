@@ -1,12 +1,14 @@
 /* A round of diffusion. On bands, loading, the sweeps and judging are the stages of one wavefront. */
 #include "cut/kernels.h"
 
-enum { STRIDE = 2048 };
+/* Nodes that a stage takes at a time, to stay in the nearest cache. A focus also reads around its tiles. */
+enum { STRIDE = 2048, FOCUSED_STRIDE = 1024 };
 
 typedef struct {
     pm_cut *cut;
     const pm_capacities *capacities;
     const pm_cut_problem *problem; /* NULL if there is nothing to load */
+    const int16_t *start;
     int sweeps;
     int64_t loaded, violations;
 } job;
@@ -14,14 +16,10 @@ typedef struct {
 /* In whole runs of noise, up to `end` at least. */
 static void load(job *self, int64_t end, pm_run *run)
 {
-    const pm_network *network = self->cut->network;
-    for (; self->problem && self->loaded < PM_MIN(end, network->n); self->loaded += PM_NOISE_RUN) {
-        int64_t first = self->loaded, count = PM_MIN(PM_NOISE_RUN, network->n - first);
-        PM_KERNEL(run, pm_load_slopes)(self->cut, self->problem, first, first + count);
-        for (int64_t d = 0, at = first; self->problem->start && d < network->n_bands;
-             d++, at += network->plane)
-            memcpy(self->cut->flow + at, self->problem->start + at, (size_t)count * sizeof(int16_t));
-    }
+    for (int64_t n = self->cut->network->n; self->problem && self->loaded < PM_MIN(end, n);
+         self->loaded += PM_NOISE_RUN)
+        PM_KERNEL(run, pm_load_slopes)(self->cut, self->problem, self->loaded,
+                                       PM_MIN(self->loaded + PM_NOISE_RUN, n));
 }
 
 static void run_stage(void *argument, int stages_left, int64_t first, int64_t end, pm_run *run)
@@ -30,17 +28,16 @@ static void run_stage(void *argument, int stages_left, int64_t first, int64_t en
     if (stages_left == self->sweeps + 2)
         load(self, end, run);
     else if (stages_left > 1)
-        PM_KERNEL(run, pm_sweep)(self->cut, self->capacities, stages_left - 1, stages_left > self->sweeps,
-                                 first, end);
+        PM_KERNEL(run, pm_sweep)(self->cut, self->capacities, stages_left - 1,
+                                 stages_left > self->sweeps ? self->start : NULL, first, end);
     else
         self->violations += PM_KERNEL(run, pm_judge)(self->cut, self->capacities, first, end);
 }
 
-/* Over STRIDE nodes of the focus. */
 static int64_t advance(void *argument, int64_t front)
 {
     const pm_cut *cut = ((job *)argument)->cut;
-    int64_t ahead = cut->focus.before[front / PM_TILE] + STRIDE / PM_TILE;
+    int64_t ahead = cut->focus.before[front / PM_TILE] + FOCUSED_STRIDE / PM_TILE;
     return ahead < cut->focus.count ? cut->focus.firsts[ahead] : pm_tile_count(cut->network) * PM_TILE;
 }
 
@@ -57,27 +54,32 @@ static int sweep_bands(job *self, pm_run *run)
 
 static int sweep_list(job *self, pm_run *run)
 {
-    const pm_network *network = self->cut->network;
-    load(self, network->n, run);
-    if (self->problem && self->problem->start)
-        memcpy(self->cut->flow, self->problem->start, (size_t)network->n_flows * sizeof(int16_t));
+    load(self, self->cut->network->n, run);
     return PM_KERNEL(run, pm_sweep_list)(self->cut, self->capacities, self->sweeps, &self->violations, run);
 }
 
-static void set_open(pm_cut *cut, int16_t value)
+static void set_gates(const pm_cut *cut)
 {
-    for (int32_t k = 0; pm_is_focused(cut) && k < cut->focus.count; k++) {
-        int16_t *open = cut->focus.open + cut->focus.firsts[k];
-        for (int t = 0; t < PM_TILE; t++) open[t] = value;
-    }
+    pm_focus focus = cut->focus;
+    for (int64_t d = 0, n_bands = cut->network->n_bands; d < n_bands; d++)
+        for (int64_t k = 0, back = cut->network->bands[d].step / PM_TILE; k < focus.count; k++) {
+            int64_t later = (uint32_t)focus.firsts[k] / PM_TILE - back;
+            uint32_t mask =
+                (later > 0 ? focus.near[later - 1] & 1 : 0) | (later >= 0 ? focus.near[later] & 2 : 0);
+            focus.gates[k * n_bands + d] = (uint8_t)(mask * PM_TILE / 4);
+        }
 }
 
 static int run_round(job self, int64_t *violations, pm_run *run)
 {
     self.sweeps = PM_MIN(self.sweeps, PM_MOST_SWEEPS);
-    set_open(self.cut, INT16_MAX);
-    int status = (self.cut->network->edges ? sweep_list : sweep_bands)(&self, run);
-    set_open(self.cut, 0);
+    const pm_network *network = self.cut->network;
+    self.start = self.problem && self.problem->start ? self.problem->start : self.cut->flow;
+    /* On bands, the opening sweep copies as it goes. */
+    if (self.start != self.cut->flow && (network->edges || !self.sweeps))
+        memcpy(self.cut->flow, self.start, (size_t)network->n_flows * sizeof *self.start);
+    if (pm_is_focused(self.cut)) set_gates(self.cut);
+    int status = (network->edges ? sweep_list : sweep_bands)(&self, run);
     *violations = self.violations;
     return status;
 }

@@ -36,11 +36,14 @@ PM_INLINE vector next_flow(vector flow, vector from, vector to, vector gain, vec
     return v_max(v_min(pushed, highest), lowest);
 }
 
+/* Clips as an integer, since compilers make slow selects of two comparisons of floats. */
 PM_INLINE int16_t rounded(float scaled)
 {
-    scaled = PM_MIN(scaled, 32767.0f);
-    scaled = PM_MAX(scaled, -32767.0f);
-    return (int16_t)pm_float_bits(scaled + 0x1.8p23f);
+    const int32_t zero = 0x4b400000;
+    int32_t bits = (int32_t)pm_float_bits(scaled + 0x1.8p23f);
+    bits = PM_MIN(bits, zero + PM_FLOW_LIMIT);
+    bits = PM_MAX(bits, zero - PM_FLOW_LIMIT);
+    return (int16_t)bits;
 }
 
 /* A 16-bit excess, with the extremes that its partial sums reached. */
@@ -85,6 +88,14 @@ PM_INLINE uint32_t saturated(vector flow, vector limit)
 PM_INLINE uint32_t violations_of(uint32_t from, uint32_t to, uint32_t full_ahead, uint32_t full_back)
 {
     return (~from & to & ~full_ahead) | (from & ~to & ~full_back);
+}
+
+/* Negative in the lanes where an edge is unsaturated from side 0 to side -1, as by pm_is_saturated. */
+PM_INLINE vector violation(vector flow, vector from, vector to, vector lowest, vector highest)
+{
+    vector ahead = v_sub_saturating(v_min(flow, v_all(PM_FLOW_LIMIT - 1)), highest),
+           back = v_sub_saturating(lowest, v_max(flow, v_all(1 - PM_FLOW_LIMIT)));
+    return v_min(v_max(ahead, v_sub(to, from)), v_max(back, v_sub(from, to)));
 }
 
 /* The value if the mask is -1, and 0 if it is 0. Unlike a product, this is right for +inf. */

@@ -27,9 +27,19 @@ typedef struct {
 
 enum { PM_NOISE_RUN = 1024 };
 
-/* For up to PM_NOISE_RUN variables from a multiple of that, writes label 1's noise minus label 0's.
- * Adds the sum of label 0's to `*shared` unless that is NULL. */
+/* The sum of label 0's noise at some variables, as products whose logarithms are still to be taken. Start
+ * from {0}. */
+typedef struct {
+    uint64_t fractions[PM_LANES];
+    int64_t exponents[PM_LANES];
+} pm_shared_noise;
+
+PM_DECLARE_KERNEL(double, pm_shared_sum, (const pm_noise *noise, const pm_shared_noise *shared));
+
+/* For up to PM_NOISE_RUN variables from a multiple of that, writes label 1's noise minus label 0's, and
+ * may fill up the last PM_LANES. Adds label 0's to `shared` unless that is NULL. */
 PM_DECLARE_KERNEL(void, pm_noise_gaps,
-                  (const pm_binary_noise *noise, int64_t first, int64_t count, float *gaps, double *shared));
+                  (const pm_binary_noise *noise, int64_t first, int64_t count, float *gaps,
+                   pm_shared_noise *shared));
 
 #endif

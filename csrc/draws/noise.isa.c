@@ -41,89 +41,106 @@ PM_INLINE bool is_free(const double *unary, int64_t i)
     return (unary[2 * i] < INFINITY) & (unary[2 * i + 1] < INFINITY);
 }
 
-static void fill_gaps(const uint32_t *words, int64_t count, float scale, float *restrict gaps)
+/* Leaves 2^31 u in `shares`. */
+static void fill_gaps(const uint32_t *words, int64_t count, float scale, float *restrict gaps,
+                      float *restrict shares)
 {
-    float whole[RUN];
+    float whole[RUN], ratio[RUN];
     for (int64_t t = 0; t < count; t++) {
-        float above = share_of(words[t]), below = share_of(~words[t]);
+        float above = shares[t] = share_of(words[t]), below = share_of(~words[t]);
         uint32_t power = (pm_float_bits(above) - pm_float_bits(below) + 0x400000u) & 0xff800000u;
         below = pm_bits_float(pm_float_bits(below) + power);
-        gaps[t] = (above - below) / (above + below);
+        ratio[t] = (above - below) / (above + below);
         whole[t] = (float)(int32_t)power * (float)(PM_LN2 * 0x1p-23);
     }
-    for (int64_t t = 0; t < count; t++) gaps[t] = pm_log_end((pm_log_half){gaps[t], whole[t]}) * scale;
+    for (int64_t t = 0; t < count; t++) gaps[t] = pm_log_end((pm_log_half){ratio[t], whole[t]}) * scale;
 }
 
-/* G u exp(Euler's constant). */
-static void fill_exponentials_of_first(const pm_binary_noise *noise, int64_t run, const uint32_t *words,
-                                       int64_t count, float *restrict weights)
+/* From 2^31 u to G u exp(Euler's constant). */
+static void scale_by_gammas(const pm_binary_noise *noise, int64_t run, int64_t count, float *restrict weights)
 {
     enum { HALF = GROUP / 2 };
     uint32_t more[2 * RUN];
-    float whole[RUN];
+    float whole[RUN], ratio[RUN];
     fill_words(noise->noise.key, noise->draw, 2 * run + 1, 2 * count, more);
     for (int64_t at = 0; at < count; at += HALF) {
-        PM_LANE_LOOP
-        for (int l = 0; l < HALF; l++) {
-            float product = share_of(more[2 * at + l]) * share_of(more[2 * at + HALF + l]) * 0x1p-62f;
-            pm_log_half half = pm_log_begin(product, false, 0);
-            weights[at + l] = half.ratio, whole[at + l] = half.whole;
-        }
+        PM_INDEPENDENT_LANES
+        for (int l = 0; l < HALF; l++)
+            ratio[at + l] = share_of(more[2 * at + l]) * share_of(more[2 * at + HALF + l]) * 0x1p-62f;
+    }
+    for (int64_t t = 0; t < count; t++) {
+        pm_log_half half = pm_log_begin(ratio[t], false, 0);
+        ratio[t] = half.ratio, whole[t] = half.whole;
     }
     /* The product can round to 1, and G must not be 0. */
     for (int64_t t = 0; t < count; t++)
-        weights[t] = (0x1p-40f - pm_log_end((pm_log_half){weights[t], whole[t]})) * share_of(words[t]) *
-                     0x1.c7f45cp-31f;
+        weights[t] =
+            (0x1p-40f - pm_log_end((pm_log_half){ratio[t], whole[t]})) * weights[t] * 0x1.c7f45cp-31f;
 }
 
-/* Label 0's noise is minus the logarithm of its weight, times the scale. `weights` may be NULL. */
-static void fill_binary(const pm_binary_noise *noise, int64_t first, int64_t count, float *restrict gaps,
-                        float *restrict weights)
+/* Label 0's noise is minus the logarithm of its weight, times the scale. Works in whole lanes. */
+static void fill_binary(const pm_binary_noise *noise, int64_t first, int64_t count, bool weigh,
+                        float *restrict gaps, float *restrict weights)
 {
     uint32_t words[RUN];
+    int64_t padded = pm_round_up(count, PM_LANES);
     fill_words(noise->noise.key, noise->draw, 2 * (first / RUN), count, words);
-    fill_gaps(words, count, noise->noise.scale, gaps);
+    fill_gaps(words, padded, noise->noise.scale, gaps, weights);
     if (!noise->noise.centred) {
-        if (weights) fill_exponentials_of_first(noise, first / RUN, words, count, weights);
+        if (weigh) scale_by_gammas(noise, first / RUN, padded, weights);
         return;
     }
-    for (int64_t t = 0; weights && t < count; t++) weights[t] = share_of(words[t]) * 0x1.5bf0a8p-30f;
+    for (int64_t t = 0; weigh && t < padded; t++) weights[t] *= 0x1.5bf0a8p-30f;
     if (!noise->unary) return;
     for (int64_t t = 0; t < count; t++) gaps[t] = is_free(noise->unary, first + t) ? gaps[t] : 0;
-    for (int64_t t = 0; weights && t < count; t++)
+    for (int64_t t = 0; weigh && t < count; t++)
         weights[t] = is_free(noise->unary, first + t) ? weights[t] : 1;
 }
 
+#define FRACTION_BITS 0x000fffffffffffffu
+#define BITS_OF_ONE 0x3ff0000000000000u
+
 /* Weights lie between 2^-72 and 2^7, so 12 of them cannot leave the range of a double. */
-static double sum_of_logs(float *weights, int64_t count)
+static void multiply(pm_shared_noise *restrict shared, float *restrict weights, int count)
 {
-    double products[PM_LANES];
-    uint64_t exponents[PM_LANES] = {0};
-    int64_t exponent = 0;
-    for (; count % PM_LANES; count++) weights[count] = 1;
-    for (int l = 0; l < PM_LANES; l++) products[l] = 1;
-    for (int64_t at = 0; at < count; exponent -= 1023 * PM_LANES) {
-        for (int64_t end = PM_MIN(at + 12 * PM_LANES, count); at < end; at += PM_LANES)
-            for (int l = 0; l < PM_LANES; l++) products[l] *= weights[at + l];
+    int last = (count - 1) / PM_LANES * PM_LANES;
+    PM_LANE_LOOP
+    for (int l = 0; l < PM_LANES; l++) {
+        uint32_t used = 0 - (uint32_t)(last + l < count);
+        weights[last + l] =
+            pm_bits_float((pm_float_bits(weights[last + l]) & used) | (pm_float_bits(1) & ~used));
+    }
+    for (int at = 0; at < count;) {
+        double products[PM_LANES];
+        PM_LANE_LOOP
+        for (int l = 0; l < PM_LANES; l++) products[l] = pm_bits_double(shared->fractions[l] | BITS_OF_ONE);
+        for (int end = PM_MIN(at + 12 * PM_LANES, count); at < end; at += PM_LANES) PM_INDEPENDENT_LANES
+        for (int l = 0; l < PM_LANES; l++) products[l] *= weights[at + l];
         PM_LANE_LOOP
         for (int l = 0; l < PM_LANES; l++) {
-            uint64_t bits = pm_double_bits(products[l]);
-            exponents[l] += bits >> 52;
-            products[l] = pm_bits_double((bits & 0x000fffffffffffffu) | 0x3ff0000000000000u);
+            shared->exponents[l] += (int64_t)(pm_double_bits(products[l]) >> 52) - 1023;
+            shared->fractions[l] = pm_double_bits(products[l]) & FRACTION_BITS;
         }
     }
-    for (int width = PM_LANES / 2; width; width /= 2)
-        for (int l = 0; l < width; l++)
-            products[l] *= products[l + width], exponents[l] += exponents[l + width];
-    return pm_log(products[0]) + (double)(exponent + (int64_t)exponents[0]) * PM_LN2;
+}
+
+double PM_ISA(pm_shared_sum)(const pm_noise *noise, const pm_shared_noise *shared)
+{
+    double products[4] = {1, 1, 1, 1};
+    int64_t exponent = 0;
+    for (int l = 0; l < PM_LANES; l++)
+        products[l % 4] *= pm_bits_double(shared->fractions[l] | BITS_OF_ONE),
+            exponent += shared->exponents[l];
+    return -noise->scale *
+           (pm_log(products[0] * products[1] * (products[2] * products[3])) + (double)exponent * PM_LN2);
 }
 
 void PM_ISA(pm_noise_gaps)(const pm_binary_noise *noise, int64_t first, int64_t count, float *gaps,
-                           double *shared)
+                           pm_shared_noise *shared)
 {
     float weights[RUN];
-    fill_binary(noise, first, count, gaps, shared ? weights : NULL);
-    if (shared) *shared -= noise->noise.scale * sum_of_logs(weights, count);
+    fill_binary(noise, first, count, shared != NULL, gaps, weights);
+    if (shared) multiply(shared, weights, (int)count);
 }
 
 static void fill_two_labels(const pm_binary_noise *noise, int64_t first, int64_t count,
@@ -131,7 +148,7 @@ static void fill_two_labels(const pm_binary_noise *noise, int64_t first, int64_t
 {
     float gaps[RUN], weights[RUN];
     double scale = noise->noise.scale;
-    fill_binary(noise, first, count, gaps, weights);
+    fill_binary(noise, first, count, true, gaps, weights);
     for (int64_t t = 0; t < count; t++) {
         double own = 0 - scale * pm_log(weights[t]);
         values[2 * t] = own, values[2 * t + 1] = own + gaps[t];
