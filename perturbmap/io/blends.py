@@ -22,6 +22,10 @@ _RIDGE = 0.6  # of the strongest paint nearby; JPEG bleeds false colours beside 
 _SAMPLES = 300
 _LEAST_PIXELS, _LEAST_SHARE = 15, 0.1  # of a further ink; the share is of the smallest class
 _JOINT_SHARE = 0.6
+_TINGES = np.array([0.4, 0.6, 0.8, 1])[:, None, None]  # shares of another ink that make a mark doubtful
+_BETTER = 0.1  # a smaller gain in misfit is chance
+_MOST_DOUBTFUL = 0.8
+_MISFITS_AT_ONCE = 2**20
 
 
 def _in_slice(size: float, other: float, ndim: int) -> tuple[Any, ...]:
@@ -64,6 +68,11 @@ class _Paint:
         misfits: Values = (strength - cover * (2 * along - cover * reach)) / allowed
         return misfits
 
+    def least_misfits(self, inks: Values, pixels: NDArray[np.intp]) -> Values:
+        """Each pixel's misfit to the ink that suits it best."""
+        parts = np.array_split(pixels, 1 + len(pixels) * len(inks) // _MISFITS_AT_ONCE)
+        return np.concatenate([self.misfits(inks, part).min(axis=0) for part in parts])
+
 
 def _near_two_classes(marks: Labels) -> Mask:
     """The pixels where two inks may have run together: within a stroke's half-width of both."""
@@ -100,7 +109,7 @@ def _fitted_inks(paint: _Paint, marks: Labels, mixed: Mask, inks: list[Ink]) -> 
 
     for k, ink in enumerate(inks):
         if hemmed[k] and not ink.plain:
-            misfit = paint.misfits(_mixtures(np.delete(fitted, k, axis=0)), samples[k][0]).min(axis=0)
+            misfit = paint.least_misfits(_mixtures(np.delete(fitted, k, axis=0)), samples[k][0])
             if np.median(misfit) < 2:
                 raise UnclearPaintError(f"{hex_code(ink.colour)} could be a mix of other strokes")
 
@@ -120,7 +129,7 @@ def _fitted_inks(paint: _Paint, marks: Labels, mixed: Mask, inks: list[Ink]) -> 
         (paint.core & mixed, mixtures),
     ]:
         sample, step = _some(pixels)
-        left = sample[paint.misfits(known, sample).min(axis=0) > 2]
+        left = sample[paint.least_misfits(known, sample) > 2]
         further += step * np.count_nonzero(paint.misfits(_TRIED, left) < 1, axis=1)
     smallest = min(np.count_nonzero(own & paint.core) for own in marked)
     if further.max() > max(_LEAST_PIXELS, _LEAST_SHARE * smallest):
@@ -133,16 +142,26 @@ def _fitted_inks(paint: _Paint, marks: Labels, mixed: Mask, inks: list[Ink]) -> 
 def confirmed_marks(
     colours: Colours, backdrop: Colours, marks: Labels, inks: list[Ink], lossy: bool
 ) -> Labels:
-    """The marks, less those that another class's ink accounts for as well as their own."""
-    paint, mixed, pixels = _Paint(colours, backdrop, lossy), _near_two_classes(marks), np.flatnonzero(marks)
-    misfits = paint.misfits(_fitted_inks(paint, marks, mixed, inks), pixels)
-    own = marks.flat[pixels] - 1, np.arange(len(pixels))
-    own_misfit, misfits[own] = misfits[own], np.inf
-    rival = misfits.min(axis=0)
-    doubtful = np.where(mixed.flat[pixels], (own_misfit > 1) | (rival < 1), rival < own_misfit - 0.1)
-    # A plain ink's very colour needs no second look.
-    exact = np.array([ink.colour if ink.plain else (-1, -1, -1) for ink in inks])[own[0]]
-    doubtful &= (colours[np.unravel_index(pixels, marks.shape)] != exact).any(axis=1)
-    confirmed = marks.copy()
-    confirmed.flat[pixels[doubtful]] = 0
+    """The marks, less those that lie in a seam or that other inks account for as well as their own."""
+    paint, confirmed = _Paint(colours, backdrop, lossy), marks.copy()
+    fitted = _fitted_inks(paint, marks, _near_two_classes(marks), inks)
+    # Paint that was too thin or blended to be marked still makes a seam.
+    shown, unmarked = marks.copy(), np.flatnonzero(paint.core & (marks == 0))
+    misfits = paint.misfits(fitted, unmarked)
+    shown.flat[unmarked] = np.where(misfits.min(axis=0) < 1, 1 + misfits.argmin(axis=0), 0)
+    seams = _near_two_classes(shown)
+    for k, ink in enumerate(inks):
+        pixels = np.flatnonzero(marks == k + 1)
+        others, in_seam = np.delete(fitted, k, axis=0), seams.flat[pixels]
+        own = paint.misfits(fitted[k, None], pixels)[0]
+        tinges = (fitted[k] + _TINGES * (others - fitted[k])).reshape(-1, 3)
+        doubtful = in_seam | (paint.least_misfits(tinges, pixels) < own - _BETTER)
+        if np.mean(doubtful) > _MOST_DOUBTFUL:
+            # Hemmed in by others, a class keeps what only its own ink explains.
+            doubtful = (own > 1) | (paint.least_misfits(_mixtures(others), pixels) < 1)
+        if ink.plain:  # its very colour needs no second look
+            doubtful &= (colours[np.unravel_index(pixels, marks.shape)] != ink.colour).any(axis=1)
+        if doubtful.all():
+            raise UnclearPaintError(f"{hex_code(ink.colour)} could be a mix of other strokes")
+        confirmed.flat[pixels[doubtful]] = 0
     return confirmed

@@ -117,6 +117,11 @@ def test_harsh_strokes_are_read_rightly_or_refused():
     assert verdicts[:3] == ["read"] * 3
 
 
+@pytest.mark.parametrize("seed", [1125, 1505])
+def test_soft_strokes_that_overlap_are_not_taken_for_another_class(seed):
+    assert harsh_scribbles.verdict(*harsh_scribbles.example(seed)) == "read"
+
+
 def test_a_translucent_layer_and_a_palette(read):
     assert_follows_the_strokes(read(painted(None, "smooth", opacity=0.4)), "smooth")
     assert_follows_the_strokes(read(painted(255, "smooth").quantize(200)), "smooth")
