@@ -24,6 +24,7 @@ from perturbmap.inference.tempering import (
     ladders_for,
     mixing_beta,
     replace_forbidden,
+    send_scouts,
 )
 from perturbmap.inference.weighted import Draws, EnvelopeGuide, from_envelope, from_lattice
 from perturbmap.model import MRF
@@ -181,14 +182,17 @@ def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
     """Averages of each variable's distribution given its neighbours (Rao-Blackwellised).
 
     They tend to the truth as effort grows. `standard_error` comes from the disagreement of independent
-    chains, so it shows chains that are stuck apart, but not a mode that all of them missed.
+    chains, started far apart, so it shows chains that are stuck, but not a mode that all of them missed.
     """
     model, places = in_raster_order(model)
     work = budget(model, context.effort)
     chains = _chains_for(model, edges, work, context)
     if isinstance(chains, Draws):
-        return _tally_draws(chains, work, edges, context).marginals(model, places, may_stick=False)
-    return _tally_ladders(chains, work, edges, context).marginals(model, places, may_stick=True)
+        tally = _tally_draws(chains, work, edges, context)
+        return tally.marginals(*tally.shares(), model, places)
+    scouted = send_scouts(chains, context)
+    tally = _tally_ladders(chains, work, edges, context)
+    return tally.marginals(*tally.long_run_shares(scouted), model, places)
 
 
 def _resample_batches(

@@ -22,6 +22,8 @@ FITTING_ROUNDS = 3
 # Stuck chains show the law of their starts, whose bias no number of them averages away. It is taken to be
 # this many of their standard deviations.
 START_BIAS = 1.0
+# The lanes, and so the groups, whose chains may have been started apart from the others.
+SCOUTS = slice(FEW_GROUPS - 1, None, FEW_GROUPS)
 
 
 def _shapes(sampler: Sampler, edges: bool, groups: int = LANES) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -71,28 +73,46 @@ class Tally:
         if self.pairs is not None and other.pairs is not None:
             self.pairs += other.pairs
 
-    def shares(self) -> tuple[Floats, Floats]:
+    def shares(self, groups: Indices | slice = slice(None)) -> tuple[Floats, Floats]:
         """Each row's weighted mean, and its standard error from the disagreement of the groups."""
-        totals = self.totals.sum(axis=0)
-        n_rows, n_groups = self.sums.shape[1:]
+        totals = self.totals.sum(axis=0)[groups]
+        n_rows, n_groups = self.sums.shape[1], len(totals)
         means, errors, ones = np.empty(n_rows), np.empty(n_rows), np.ones(n_groups)
         for first in range(0, n_rows, ROWS_AT_ONCE):
             rows = slice(first, first + ROWS_AT_ONCE)
-            sums = self.sums[:, rows].sum(axis=0, dtype=np.float64)
+            sums = self.sums[:, rows].sum(axis=0, dtype=np.float64)[:, groups]
             means[rows] = np.einsum("rg,g->r", sums, ones) / totals.sum()
             sums -= np.multiply.outer(means[rows], totals)
-            errors[rows] = np.sqrt(np.einsum("rg,rg->r", sums, sums) * (n_groups / (n_groups - 1)))
+            errors[rows] = np.sqrt(np.einsum("rg,rg->r", sums, sums) * (n_groups / max(n_groups - 1, 1)))
         errors /= totals.sum()
         return means, errors
 
-    def marginals(self, model: MRF, places: Indices | slice, may_stick: bool) -> Marginals:
-        """`places` renumbers the variables."""
-        means, errors = self.shares()
-        if may_stick:
-            # The groups' variance as a share of the most that it could be, which it is when none ever moves.
-            variances = self.totals.shape[1] * errors**2
-            stuck = np.minimum(variances / (np.abs(means * (1 - means)) + 1e-12), 1)
-            errors = np.sqrt(errors**2 + START_BIAS**2 * variances * stuck)
+    def _spread(self, groups: Indices | slice) -> tuple[Floats, Floats, Floats]:
+        """The mean and variance of some groups, and that as a share of what it is when none ever moves."""
+        means, errors = self.shares(groups)
+        variances = len(self.totals[0, groups]) * errors**2
+        return means, variances, np.minimum(variances / (np.abs(means * (1 - means)) + 1e-12), 1)
+
+    def long_run_shares(self, scouted: bool) -> tuple[Floats, Floats]:
+        """As `shares`, with room in the errors for what long chains remember of their starts.
+
+        A bias that the other chains share shows as their distance from the scouts. Where the scouts are
+        stuck themselves they count for less, in the mean and in that distance.
+        """
+        n_groups = self.totals.shape[1]
+        means, variances, stuck = self._spread(slice(None))
+        noise = variances / n_groups
+        if not scouted:
+            return means, np.sqrt(noise + START_BIAS**2 * variances * stuck)
+        means, variances, stuck = self._spread(np.delete(np.arange(n_groups), SCOUTS))
+        scouts, _, scouts_stuck = self._spread(SCOUTS)
+        gaps, chance = scouts - means, variances * FEW_GROUPS**2 / ((FEW_GROUPS - 1) * n_groups)
+        shared = (gaps**2 - chance) * (1 - 0.75 * scouts_stuck)
+        means += gaps * (1 - scouts_stuck) ** 2 / FEW_GROUPS
+        return means, np.sqrt(noise + np.maximum(START_BIAS**2 * variances * stuck, shared))
+
+    def marginals(self, means: Floats, errors: Floats, model: MRF, places: Indices | slice) -> Marginals:
+        """The result for these shares of the rows. `places` renumbers the variables."""
         if len(means) < model.unary.size:
             means, errors = np.stack([1 - means, means], axis=1).clip(0, 1), np.repeat(errors, 2)
         allowed = model.unary < math.inf

@@ -11,7 +11,7 @@ from perturbmap._core.base import Run
 from perturbmap._core.chains import FEW_GROUPS
 from perturbmap._types import Floats, Labels, Mask
 from perturbmap.inference.chains import LANES, Sampler, State, pack, unpack
-from perturbmap.inference.tally import Tally, most_parts
+from perturbmap.inference.tally import SCOUTS, Tally, most_parts
 from perturbmap.model import MRF
 from perturbmap.model.pairwise import value_ranges
 from perturbmap.perturbation.noise import Noise
@@ -194,6 +194,20 @@ def _perturbed(sampler: Sampler, count: int, scales: tuple[float, ...], context:
     noises = [Noise(context.key(), scale=scale) for scale in scales]
     draws = [run_draws(sampler.model, count, "auto", noise, Keep.LABELS, context) for noise in noises]
     return np.concatenate([pack(tally.labels) for tally in draws])
+
+
+def send_scouts(ladders: Ladders, context: Context) -> bool:
+    """Start some lanes of a tempered ladder again from draws under full noise. False if it has no use.
+
+    A ladder sorts the domains that it starts with long before it finds new ones, so lanes that start alike
+    agree on too much of the best labelling. Scouts err the other way (Gelman and Rubin 1992).
+    """
+    if len(ladders.betas) == 1 or ladders.thaw != NO_THAW:
+        return False
+    draws = _perturbed(ladders.sampler, LANES, (1.0,), context)[0]
+    for rung in range(len(ladders.betas)):
+        ladders.state[:, rung, :, SCOUTS] = draws[:, rung % FEW_GROUPS :: FEW_GROUPS]
+    return True
 
 
 def _frugal_start(sampler: Sampler, affordable: float, context: Context) -> tuple[State, int]:

@@ -172,6 +172,25 @@ def test_standard_errors_show_chains_that_are_stuck(no_proposals):
     assert total_variation(found.standard_error, 0) > total_variation(found.probabilities, truth) > 0.02
 
 
+@pytest.mark.parametrize("groups", [16, 4])
+def test_standard_errors_show_the_bias_that_tempered_chains_share(groups, no_proposals, monkeypatch):
+    whole = glass((40, 4, 30), 2)
+
+    def in_slabs(joint):
+        weights = whole.weights.copy()
+        weights[2, :, :, 2::3] = joint
+        return pm.MRF.grid(whole.unary, whole.pairwise.values, weights)
+
+    if groups == 4:
+        monkeypatch.setattr(tally, "ROOMY_CELLS", 1)
+    found, truth = (
+        pm.marginals(in_slabs(1e-9), "gibbs", rng=0, effort=0.2),
+        pm.marginals(in_slabs(0), "exact"),
+    )
+    error = total_variation(found.probabilities, truth.probabilities)
+    assert error < 0.025 and error < total_variation(found.standard_error, 0) < 4 * error
+
+
 @pytest.mark.parametrize("name", ["glass", "potts", "forbidden", "equalities"])
 def test_samples_follow_the_model(name):
     samples = pm.sample(SMALL[name], 3001, "gibbs", rng=0, effort=0.25)
