@@ -9,6 +9,8 @@ import math
 import os
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -36,24 +38,24 @@ def as_graph(grid):
     )
 
 
-def call_time(model, method, limit, n_threads=1):
-    """The seconds of a whole call of at most `limit` iterations, and how many it did."""
-    labels, probabilities, done = np.empty(model.shape, np.int32), np.empty(model.unary.shape), []
+def prepared_call(model, method):
+    """A whole call, from the most iterations and the threads to the iterations done."""
+    labels, probabilities = np.zeros(model.shape, np.int32), np.ones(model.unary.shape)
 
-    def call():
+    def call(limit, n_threads=1):
         run = Run(ISA, n_threads)
         if method == "sum_product":
-            done.append(messages.sum_product(model._core, limit, probabilities, 0, None, run)[0])
-        else:
-            done.append(messages.solve(model._core, method == "trws", limit, labels, math.inf, run)[2])
+            return messages.sum_product(model._core, limit, probabilities, 0, None, run)[0]
+        return messages.solve(model._core, method == "trws", limit, labels, math.inf, run)[2]
 
-    call()  # the first use of fresh memory is slow on virtual machines
-    return best_time(call, 0.6, 5), done[-1]
+    return call
 
 
 def iteration_time(model, method):
     """Seconds per iteration, as the difference between a long call and one of a single iteration."""
-    (short, _), (long, done) = (call_time(model, method, limit) for limit in (1, 24))
+    call = prepared_call(model, method)
+    done = call(24)
+    short, long = (best_time(partial(call, limit), 0.6, 5) for limit in (1, 24))
     return (long - short) / (done - 1)
 
 
@@ -100,16 +102,43 @@ def compare_with_pgmax(python, names):
     print_summary("Beside PGMax", ratios)
 
 
+def thread_times(model, method, limit):
+    """The iterations of a call, and its seconds on one thread, on two, and beside an independent twin.
+
+    The three take turns, since the machine's speed drifts.
+    """
+    call, twin = prepared_call(model, method), prepared_call(model, method)
+
+    def side_by_side():
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(twin, limit)
+            call(limit)
+
+    done = call(limit, 2)  # the first use of fresh memory is slow on virtual machines
+    ways, rounds = (partial(call, limit), partial(call, limit, 2), side_by_side), []
+    while len(rounds) < 2 or (len(rounds) < 15 and np.sum(rounds) < 2):
+        rounds.append([best_time(way, most=1) for way in ways])
+    return done, *np.min(rounds, axis=0)
+
+
 def measure_scaling(names):
-    """Whole calls of at most 48 iterations, with their set-up."""
-    print_header("model", "variables", "method", "iterations", "ns per variable and iteration", "two threads")
+    """Whole calls of at most 48 iterations. Two independent calls show what a second core can give at all."""
+    print_header(
+        "model",
+        "variables",
+        "method",
+        "iterations",
+        "ns per variable and iteration",
+        "two threads",
+        "two calls at once",
+    )
     for name in names:
         for scale in (1, 10):
             model = SCALING_CASES[name](scale)
             for method in ("trws", "max_product", "sum_product"):
-                (one, done), (two, _) = (call_time(model, method, 48, n_threads) for n_threads in (1, 2))
+                done, one, two, both = thread_times(model, method, 48)
                 each = 1e9 * one / done / model.n_variables
-                print_row(name, f"{model.n_variables:,}", method, done, each, one / two)
+                print_row(name, f"{model.n_variables:,}", method, done, each, one / two, 2 * one / both)
 
 
 def main():

@@ -39,6 +39,8 @@ PM_INLINE pairing exact_pairing(const visitor *self, int fixed, int64_t index, c
     const pm_network *network = self->network;
     const pm_model *model = network->model;
     const int32_t *ends = network->ends + (int64_t)port->bundle * WIDTH;
+    if (WIDTH > 1 && network->sends_rows && port->bundle + PORTS_AHEAD < network->n_bundles)
+        for (int l = 0; l < WIDTH; l++) PREFETCH(model->weights, ends[AT(PORTS_AHEAD)] / 2);
     for (int l = 0; l < WIDTH; l++) weights[l] = ends[l] < 0 ? 0 : model->weights[ends[l] / 2];
     bool rebuilt = WIDTH > 1 && network->form == PM_FORM_OWN;
     pm_port own = *port;
@@ -62,13 +64,19 @@ PM_INLINE pairing exact_pairing(const visitor *self, int fixed, int64_t index, c
 PM_INLINE double *exact_message(const visitor *self, const pm_port *port, int64_t count)
 {
     if (WIDTH == 1) return (double *)self->sweep->messages + port->message;
-    return self->sweep->exact_messages + self->network->exact_place[port->bundle] * count * WIDTH;
+    int64_t place = self->network->sends_rows ? port->bundle : self->network->exact_place[port->bundle];
+    return self->sweep->exact_messages + place * count * WIDTH;
 }
 
 static void gather_exact(const visitor *self, const pm_port *port, int64_t count)
 {
     const int32_t *sources = sources_of(self->network, port);
     int32_t edges[WIDTH];
+    if (self->network->sends_rows) {
+        prefetch_sources(self->network, port, 1, self->sweep->exact_messages, count);
+        gather(self->network, sources, count, self->sweep->exact_messages, self->fetched);
+        return;
+    }
     for (int l = 0; l < WIDTH; l++)
         edges[l] = self->network->exact_place[sources[l] / WIDTH] * WIDTH + sources[l] % WIDTH;
     gather(self->network, edges, count, self->sweep->exact_messages, self->fetched);

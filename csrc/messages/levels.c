@@ -1,24 +1,33 @@
 /* The order for any graph. A variable's level is one more than that of its earlier neighbours, and blocks
  * are cut from levels. A long graph is first cut across into parts, of which every other one can be swept
  * at once. A compact one has large levels, which threads divide. */
-#include "messages/prefetch.h"
+#include "base/prefetch.h"
 #include "messages/wiring.h"
 
-enum { DEGREE_CLASSES = 16, MOST_DIVIDED = 256, TASK_PLACES = 1 << 12, AHEAD = 8 };
-enum { CACHED_VARIABLES = 1 << 13 };
+enum { DEGREE_CLASSES = 16, MOST_DIVIDED = 512, TASK_PLACES = 1 << 12, AHEAD = 8 };
+enum { CACHED_VARIABLES = 1 << 13, CACHED_MESSAGES = 1 << 17 };
 #define LEAST_FILL 0.35
-#define LEAST_SEGMENT_WORK 4e3
+#define LEAST_SEGMENT_WORK 1.5e3
 
 /* Where a block's bundles, messages and tables start. */
 typedef struct {
     int64_t later, earlier, message, table;
 } offsets;
 
+/* A stretch of the breadth-first order. Its levels are numbered from base + 1. */
 typedef struct {
+    int32_t first, size, base, n_levels;
+    int32_t *level_end; /* by level less the base: in variables, and once those are placed in blocks */
+} part;
+
+typedef struct builder {
     const pm_wiring *wiring;
     const pm_adjacency *adjacency;
-    int32_t *order, *levels, *n_earlier, *level_end;
-    int32_t n_levels, n_parts, last_level[PM_MAX_TRACKS * 2];
+    int32_t *order, *spare;
+    int32_t *levels, *n_earlier, *classes; /* by variable */
+    int32_t layer, n_parts, n_tracks;      /* the first is the size of the largest breadth-first layer */
+    part parts[PM_MAX_TRACKS], *due;       /* in the order of a sweep; the first of those being levelled */
+    void (*visit)(const struct builder *self, int64_t block);
     offsets *starts;  /* by block */
     int32_t *holders; /* by 2 * slot + is_first: bundle * width + lane if wide, and else the port */
 } builder;
@@ -63,74 +72,97 @@ static int32_t order_by_breadth(const pm_adjacency *adjacency, int32_t n, int32_
     return largest;
 }
 
-/* Stable. Leaves in starts[key] where that key ends. */
-static void sort_by_key(const int32_t *items, int32_t n, const int32_t *keys, int32_t n_keys, int32_t *starts,
-                        int32_t *sorted)
+/* Stable, for keys above `base`. Leaves in ends[key - base] where that key ends. */
+static void sort_by_key(const int32_t *items, int32_t n, const int32_t *keys, int32_t base, int32_t n_keys,
+                        int32_t *ends, int32_t *sorted)
 {
-    memset(starts, 0, ((size_t)n_keys + 1) * sizeof *starts);
-    for (int32_t t = 0; t < n; t++) starts[keys[items[t]] + 1]++;
-    for (int32_t key = 0; key < n_keys; key++) starts[key + 1] += starts[key];
-    for (int32_t t = 0; t < n; t++) sorted[starts[keys[items[t]]]++] = items[t];
+    for (int32_t t = 0; t < n; t++) ends[keys[items[t]] - base + 1]++;
+    for (int32_t key = 0; key < n_keys; key++) ends[key + 1] += ends[key];
+    for (int32_t t = 0; t < n; t++) sorted[ends[keys[items[t]] - base]++] = items[t];
 }
 
-/* Leaves `order` sorted by level. */
+/* Leaves a part's stretch of `order` sorted by level. */
+static int level_part(void *argument, int64_t index, pm_run *run)
+{
+    const builder *self = argument;
+    const pm_adjacency *adjacency = self->adjacency;
+    part *own = self->due + index;
+    int32_t *order = self->order + own->first, *levels = self->levels, size = own->size, last = own->base;
+    bool is_large = self->wiring->network->model->n > CACHED_VARIABLES;
+    for (int32_t t = 0; t < size; t++) {
+        int32_t i = order[t], level = own->base, n_earlier = 0;
+        if (is_large && size - t > 3 * AHEAD) look_ahead(adjacency, order + t, 1, levels);
+        for (int64_t k = adjacency->start[i]; k < adjacency->start[i + 1]; k++) {
+            int32_t other = levels[adjacency->links[k].neighbour];
+            level = PM_MAX(level, other), n_earlier += other > 0;
+        }
+        int32_t n_later = degree_of(self, i) - n_earlier;
+        self->classes[i] =
+            PM_MIN(n_later, DEGREE_CLASSES - 1) * DEGREE_CLASSES + PM_MIN(n_earlier, DEGREE_CLASSES - 1);
+        levels[i] = level + 1, self->n_earlier[i] = n_earlier, last = PM_MAX(last, level + 1);
+        if (t % PM_BLOCK == 0 && pm_poll(run) != PM_OK) return PM_STOPPED;
+    }
+    own->n_levels = last - own->base;
+    /* Variables of like degree waste the fewest lanes. */
+    int32_t class_end[DEGREE_CLASSES * DEGREE_CLASSES + 2] = {0}, *spare = self->spare + own->first;
+    sort_by_key(order, size, self->classes, -1, DEGREE_CLASSES * DEGREE_CLASSES, class_end, spare);
+    sort_by_key(spare, size, levels, own->base, own->n_levels, own->level_end, order);
+    return PM_OK;
+}
+
 static int find_levels(builder *self, pm_arena *arena, pm_run *run)
 {
     pm_network *network = self->wiring->network;
-    const pm_adjacency *adjacency = self->adjacency;
-    int32_t n = network->model->n, *order = self->order, *levels = self->levels;
-    int32_t *by_degree = PM_NEW(arena, int32_t, n), *classes = PM_NEW(arena, int32_t, n);
-    if (arena->failed) return PM_NO_MEMORY;
-    int32_t layer = order_by_breadth(adjacency, n, order, classes, &network->is_forest);
-    bool threaded = network->work >= PM_THREAD_WORK && !network->is_forest;
-    int32_t n_parts =
-        threaded ? PM_MIN(n / (2 * layer), (int32_t)PM_MIN(network->work / PM_THREAD_WORK + 4, PM_MAX_TRACKS))
-                 : 0;
-    self->n_parts = n_parts = PM_MAX(n_parts / 4 * 4, 1);
-    for (int32_t turn = 0; turn < n_parts; turn++) {
-        int64_t part = 2 * turn < n_parts ? 2 * turn : 2 * turn - n_parts + 1;
-        int32_t base = self->n_levels;
-        for (int64_t t = n * part / n_parts, end = n * (part + 1) / n_parts; t < end; t++) {
-            int32_t i = order[t], level = base, n_earlier = 0;
-            if (n > CACHED_VARIABLES && n - t > 3 * AHEAD) look_ahead(adjacency, order + t, 1, levels);
-            for (int64_t k = adjacency->start[i]; k < adjacency->start[i + 1]; k++) {
-                int32_t other = levels[adjacency->links[k].neighbour];
-                level = PM_MAX(level, other), n_earlier += other > 0;
-            }
-            int32_t n_later = degree_of(self, i) - n_earlier;
-            classes[i] =
-                PM_MIN(n_later, DEGREE_CLASSES - 1) * DEGREE_CLASSES + PM_MIN(n_earlier, DEGREE_CLASSES - 1);
-            levels[i] = level + 1, self->n_earlier[i] = n_earlier,
-            self->n_levels = PM_MAX(self->n_levels, level + 1);
-            if (t % PM_BLOCK == 0 && pm_poll(run) != PM_OK) return PM_STOPPED;
-        }
-        self->last_level[turn] = self->n_levels;
+    int64_t n = network->model->n;
+    self->order = PM_NEW(arena, int32_t, n + 1), self->spare = PM_NEW(arena, int32_t, n);
+    self->levels = PM_NEW(arena, int32_t, n), self->n_earlier = PM_NEW(arena, int32_t, n);
+    self->classes = PM_NEW(arena, int32_t, n);
+    int32_t *level_end = PM_NEW(arena, int32_t, n + 2 * PM_MAX_TRACKS);
+    int status;
+    PM_TRY(pm_arena_status(arena));
+    self->layer =
+        order_by_breadth(self->adjacency, (int32_t)n, ++self->order, self->classes, &network->is_forest);
+    double teams = network->is_forest ? 0 : network->work / PM_THREAD_WORK;
+    int64_t most = teams < 1 ? 0 : PM_MIN(n / 2 / self->layer, (int64_t)PM_MIN(teams + 4, PM_MAX_TRACKS));
+    int32_t n_parts = self->n_parts = (int32_t)PM_MAX(most / 4 * 4, 1), n_even = (n_parts + 1) / 2;
+    for (self->n_tracks = n_even; n_parts == 1 && teams >= 1 && self->n_tracks < PM_MAX_TRACKS; teams /= 4)
+        self->n_tracks *= 2;
+    for (int32_t turn = 0, base = 0; turn < n_parts; base += self->parts[turn++].size) {
+        int64_t place = turn < n_even ? 2 * turn : 2 * (turn - n_even) + 1, first = n * place / n_parts;
+        self->parts[turn] = (part){(int32_t)first, (int32_t)(n * (place + 1) / n_parts - first), base,
+                                   .level_end = level_end + base + 2 * turn};
     }
-    /* Variables of like degree waste the fewest lanes. */
-    sort_by_key(order, n, classes, DEGREE_CLASSES * DEGREE_CLASSES, self->level_end, by_degree);
-    sort_by_key(by_degree, n, levels, self->n_levels + 1, self->level_end, order);
-    return PM_OK;
+    for (self->due = self->parts; self->due < self->parts + n_parts; self->due += n_even)
+        PM_TRY(pm_parallel(run, n_even, level_part, self));
+done:
+    return status;
 }
 
-/* Fills the blocks. From here on `level_end` counts blocks. */
-static int place_variables(builder *self)
+static int64_t count_blocks(const builder *self)
 {
-    pm_network *network = self->wiring->network;
-    int64_t width = network->width, n_places = 0;
-    int32_t *ends = self->level_end;
-    for (int32_t level = 1; level <= self->n_levels; level++)
-        n_places += pm_round_up(ends[level] - ends[level - 1], width);
-    if (n_places > INT32_MAX) return PM_TOO_LARGE;
-    network->n_blocks = (int32_t)(n_places / width);
-    network->variables = PM_NEW(self->wiring->arena, int32_t, n_places);
-    network->blocks = PM_NEW(self->wiring->arena, pm_block_info, network->n_blocks);
-    if (self->wiring->arena->failed) return PM_NO_MEMORY;
-    for (int32_t level = 1, t = 0, place = 0; level <= self->n_levels; level++) {
-        while (t < ends[level]) network->variables[place++] = self->order[t++];
-        while (place % width) network->variables[place++] = -1;
-        ends[level] = (int32_t)(place / width);
-    }
-    return PM_OK;
+    int64_t n_blocks = 0;
+    for (const part *own = self->parts; own < self->parts + self->n_parts; own++)
+        for (int32_t level = 1; level <= own->n_levels; level++)
+            n_blocks +=
+                pm_ceil_div(own->level_end[level] - own->level_end[level - 1], self->wiring->network->width);
+    return n_blocks;
+}
+
+/* Where tracks divide a level, its blocks are dealt to them in turn, so that each has every kind of degree.
+ */
+static void place_variables(builder *self)
+{
+    const pm_network *network = self->wiring->network;
+    int64_t width = network->width, n_hands = self->n_parts == 1 ? self->n_tracks : 1, place = 0;
+    for (part *own = self->parts; own < self->parts + self->n_parts; own++)
+        for (int32_t level = 1, first = 0; level <= own->n_levels; level++) {
+            int32_t end = own->level_end[level];
+            for (int64_t hand = 0; hand < n_hands; hand++)
+                for (int64_t start = first + hand * width; start < end; start += n_hands * width)
+                    for (int64_t t = start; t < start + width; t++)
+                        network->variables[place++] = t < end ? self->order[own->first + t] : -1;
+            first = end, own->level_end[level] = (int32_t)(place / width);
+        }
 }
 
 PM_INLINE int32_t labels_of(const pm_network *network, int32_t i)
@@ -139,43 +171,55 @@ PM_INLINE int32_t labels_of(const pm_network *network, int32_t i)
     return own ? pm_label_count(network->model, i) : network->model->n_labels;
 }
 
-PM_INLINE int32_t task_blocks(const pm_network *network) { return TASK_PLACES / network->width; }
-
-static int for_each_task(builder *self, pm_task task, pm_run *run)
+PM_INLINE int64_t task_count(const pm_network *network)
 {
-    const pm_network *network = self->wiring->network;
-    return pm_parallel_on(run, network->work >= PM_THREAD_WORK ? run->n_threads : 1,
-                          pm_ceil_div(network->n_blocks, task_blocks(network)), task, self);
+    return pm_ceil_div((int64_t)network->n_blocks * network->width, TASK_PLACES);
 }
 
-/* Leaves in starts[b + 1] what block b needs. */
-static int count_ports(void *argument, int64_t task, pm_run *run)
+static int visit_blocks(void *argument, int64_t task, pm_run *run)
 {
     const builder *self = argument;
     const pm_network *network = self->wiring->network;
-    int64_t width = network->width, first = task * task_blocks(network);
-    for (int64_t b = first; b < PM_MIN(first + task_blocks(network), network->n_blocks); b++) {
-        const int32_t *variables = network->variables + b * width;
-        pm_block_info block = {.n_labels = labels_of(network, variables[0])};
-        for (int l = 0; l < width && variables[l] >= 0; l++) {
-            int32_t n_earlier = self->n_earlier[variables[l]];
-            block.n_earlier = PM_MAX(block.n_earlier, n_earlier);
-            block.n_later = PM_MAX(block.n_later, degree_of(self, variables[l]) - n_earlier);
-        }
-        int64_t near = block.n_labels, row = near * width, i = variables[0];
-        offsets size = {block.n_later, block.n_earlier, block.n_later * row,
-                        (block.n_later + block.n_earlier) * row * near};
-        if (width == 1 && network->form == PM_FORM_OWN) {
-            size.message = size.table = 0;
-            for (int64_t k = self->adjacency->start[i]; k < self->adjacency->start[i + 1]; k++) {
-                int32_t j = self->adjacency->links[k].neighbour, far = labels_of(network, j);
-                size.table += near * far,
-                    size.message += self->levels[j] > self->levels[i] ? PM_MAX(near, far) : 0;
-            }
-        }
-        network->blocks[b] = block, self->starts[b + 1] = size;
+    int64_t count = TASK_PLACES / network->width, first = pm_spread_task(task, task_count(network)) * count;
+    for (int64_t b = first; b < PM_MIN(first + count, network->n_blocks); b++) {
+        self->visit(self, b);
+        if (b % 64 == 63 && pm_poll(run) != PM_OK) return PM_STOPPED;
     }
-    return pm_poll(run);
+    return PM_OK;
+}
+
+static int for_each_block(builder *self, void (*visit)(const builder *, int64_t), pm_run *run)
+{
+    const pm_network *network = self->wiring->network;
+    self->visit = visit;
+    return pm_parallel_on(run, network->work >= PM_THREAD_WORK ? run->n_threads : 1, task_count(network),
+                          visit_blocks, self);
+}
+
+/* Leaves in starts[b + 1] what block b needs. */
+static void count_ports(const builder *self, int64_t b)
+{
+    const pm_network *network = self->wiring->network;
+    int64_t width = network->width;
+    const int32_t *variables = network->variables + b * width;
+    pm_block_info block = {.n_labels = labels_of(network, variables[0])};
+    for (int l = 0; l < width && variables[l] >= 0; l++) {
+        int32_t n_earlier = self->n_earlier[variables[l]];
+        block.n_earlier = PM_MAX(block.n_earlier, n_earlier);
+        block.n_later = PM_MAX(block.n_later, degree_of(self, variables[l]) - n_earlier);
+    }
+    int64_t near = block.n_labels, row = near * width, i = variables[0];
+    offsets size = {block.n_later, block.n_earlier, block.n_later * row,
+                    (block.n_later + block.n_earlier) * row * near};
+    if (width == 1 && network->form == PM_FORM_OWN) {
+        size.message = size.table = 0;
+        for (int64_t k = self->adjacency->start[i]; k < self->adjacency->start[i + 1]; k++) {
+            int32_t j = self->adjacency->links[k].neighbour, far = labels_of(network, j);
+            size.table += near * far,
+                size.message += self->levels[j] > self->levels[i] ? PM_MAX(near, far) : 0;
+        }
+    }
+    network->blocks[b] = block, self->starts[b + 1] = size;
 }
 
 static void wire_narrow(const builder *self, int64_t b)
@@ -231,7 +275,6 @@ static void wire_wide(const builder *self, int64_t b)
                                          : network->state_size / row + start.earlier + p - block->n_later);
         ports[p] = (pm_port){
             bundle * row, network->form == PM_FORM_OWN ? start.table + p * row * k : 0, bundle, {bundle}};
-        if (p < block->n_later) network->exact_place[bundle] = bundle;
         if (network->ends) memset(network->ends + bundle * PM_LANES, -1, PM_LANES * sizeof(int32_t));
     }
     for (int l = 0; l < PM_LANES; l++) {
@@ -251,39 +294,21 @@ static void wire_wide(const builder *self, int64_t b)
     }
 }
 
-/* Until join_ends, a port names the other end of each edge in place of what holds it. */
-static int wire_blocks(void *argument, int64_t task, pm_run *run)
+/* Until now a port has named the other end of each edge in place of what holds it. */
+static void join_ends(const builder *self, int64_t b)
 {
-    const builder *self = argument;
     const pm_network *network = self->wiring->network;
-    int64_t first = task * task_blocks(network);
-    for (int64_t b = first; b < PM_MIN(first + task_blocks(network), network->n_blocks); b++) {
-        (network->width == 1 ? wire_narrow : wire_wide)(self, b);
-        if (b % 64 == 63 && pm_poll(run) != PM_OK) return PM_STOPPED;
-    }
-    return PM_OK;
-}
-
-static int join_ends(void *argument, int64_t task, pm_run *run)
-{
-    const builder *self = argument;
-    const pm_network *network = self->wiring->network;
-    int64_t first = task * task_blocks(network);
-    for (int64_t b = first; b < PM_MIN(first + task_blocks(network), network->n_blocks); b++) {
-        const pm_block_info *block = &network->blocks[b];
-        for (int32_t p = network->width == 1 ? block->n_later : 0; p < block->n_later + block->n_earlier;
-             p++) {
-            pm_port *port = network->ports + block->port + p;
-            if (network->width == 1) {
-                const pm_port *other = network->ports + self->holders[port->bundle];
-                port->bundle = other->bundle, port->message = other->message;
-                continue;
-            }
-            int32_t *sources = network->sources + port->sources * PM_LANES;
-            for (int l = 0; l < PM_LANES; l++) sources[l] = self->holders[sources[l] - 1];
+    const pm_block_info *block = &network->blocks[b];
+    for (int32_t p = network->width == 1 ? block->n_later : 0; p < block->n_later + block->n_earlier; p++) {
+        pm_port *port = network->ports + block->port + p;
+        if (network->width == 1) {
+            const pm_port *other = network->ports + self->holders[port->bundle];
+            port->bundle = other->bundle, port->message = other->message;
+            continue;
         }
+        int32_t *sources = network->sources + port->sources * PM_LANES;
+        for (int l = 0; l < PM_LANES; l++) sources[l] = self->holders[sources[l] - 1];
     }
-    return pm_poll(run);
 }
 
 PM_INLINE int64_t work_before(const builder *self, int32_t block)
@@ -307,26 +332,21 @@ static int make_schedule(const builder *self)
 {
     pm_network *network = self->wiring->network;
     pm_schedule *schedule = &network->schedule;
-    *schedule = (pm_schedule){
-        .n_tracks = PM_MAX(self->n_parts / 2, 1), .n_steps = 1, .step_blocks = network->n_blocks};
-    if (self->n_parts == 1 && !network->is_forest)
-        for (double work = PM_THREAD_WORK; work <= network->work && schedule->n_tracks < PM_MAX_TRACKS;
-             work *= 4)
-            schedule->n_tracks *= 2;
-    int32_t n_tracks = schedule->n_tracks;
+    int32_t n_tracks = self->n_tracks;
+    *schedule = (pm_schedule){n_tracks, .n_steps = 1, .step_blocks = network->n_blocks};
     schedule->segment_start =
         PM_NEW(self->wiring->arena, int32_t, (n_tracks > 1 ? 2 * MOST_DIVIDED + 2 : 1) * n_tracks + 1);
     if (!schedule->segment_start) return PM_NO_MEMORY;
     if (self->n_parts > 1) {
         for (int32_t turn = 0; turn < self->n_parts; turn++)
-            schedule->segment_start[turn + 1] = self->level_end[self->last_level[turn]];
+            schedule->segment_start[turn + 1] = self->parts[turn].level_end[self->parts[turn].n_levels];
         schedule->n_stages = 2;
         return PM_OK;
     }
     double total = (double)work_before(self, network->n_blocks);
     double least = total * PM_MAX(1.0 / MOST_DIVIDED, n_tracks * LEAST_SEGMENT_WORK / network->work);
-    for (int32_t level = 1; n_tracks > 1 && level <= self->n_levels; level++) {
-        int32_t first = self->level_end[level - 1], last = self->level_end[level];
+    for (int32_t level = 1; n_tracks > 1 && level <= self->parts->n_levels; level++) {
+        int32_t first = self->parts->level_end[level - 1], last = self->parts->level_end[level];
         if ((double)(work_before(self, last) - work_before(self, first)) <= least) continue;
         add_stage(self, schedule, first, 1), add_stage(self, schedule, last, n_tracks);
     }
@@ -340,18 +360,19 @@ int pm_wire_levels(const pm_wiring *wiring, const pm_adjacency *adjacency, bool 
     int64_t n = network->model->n, width = network->width;
     pm_arena arena = {0};
     builder self = {.wiring = wiring, .adjacency = adjacency};
-    self.order = PM_NEW(&arena, int32_t, n + 1), self.levels = PM_NEW(&arena, int32_t, n);
-    self.n_earlier = PM_NEW(&arena, int32_t, n);
-    self.level_end = PM_NEW(&arena, int32_t, PM_MAX(n, DEGREE_CLASSES * DEGREE_CLASSES) + 2);
     int status;
-    PM_TRY(pm_arena_status(&arena));
-    self.order++;
     PM_TRY(find_levels(&self, &arena, run));
-    if (width > 1 && (network->is_forest || self.n_levels * (LEAST_FILL * PM_LANES) > (double)n)) goto done;
-    PM_TRY(place_variables(&self));
+    int64_t n_blocks = count_blocks(&self);
+    if (width > 1 && (network->is_forest || (double)n < LEAST_FILL * PM_LANES * (double)n_blocks)) goto done;
+    if (n_blocks * width > INT32_MAX) PM_TRY(PM_TOO_LARGE);
+    network->n_blocks = (int32_t)n_blocks;
+    network->variables = PM_NEW(wiring->arena, int32_t, n_blocks *width);
+    network->blocks = PM_NEW(wiring->arena, pm_block_info, n_blocks);
+    PM_TRY(pm_arena_status(wiring->arena));
+    place_variables(&self);
     self.starts = PM_NEW(&arena, offsets, (int64_t)network->n_blocks + 1);
     PM_TRY(pm_arena_status(&arena));
-    PM_TRY(for_each_task(&self, count_ports, run));
+    PM_TRY(for_each_block(&self, count_ports, run));
     offsets total = self.starts[0] = (offsets){.later = width > 1};
     int64_t n_ports = 0;
     for (int32_t b = 0; b < network->n_blocks; b++) {
@@ -367,12 +388,13 @@ int pm_wire_levels(const pm_wiring *wiring, const pm_adjacency *adjacency, bool 
     if (width > 1)
         network->n_source_rows = network->n_bundles += total.earlier, network->n_exact_places = total.later;
     PM_TRY(pm_wire_allocate(wiring, n_ports, total.table, total.later));
+    network->gathers_far = width > 1 && network->message_size / n * self.layer > CACHED_MESSAGES;
     PM_TRY(make_schedule(&self));
     /* The entry before the first stands for no edge. */
     if (!(self.holders = PM_NEW(&arena, int32_t, 2 * network->model->n_slots + 1))) PM_TRY(PM_NO_MEMORY);
     self.holders++;
-    PM_TRY(for_each_task(&self, wire_blocks, run));
-    status = for_each_task(&self, join_ends, run);
+    PM_TRY(for_each_block(&self, width == 1 ? wire_narrow : wire_wide, run));
+    status = for_each_block(&self, join_ends, run);
 done:
     pm_arena_free(&arena);
     return status;

@@ -1,7 +1,6 @@
 /* Max-product and TRW-S: when to look at labels and bounds, and when to stop. */
 #include <float.h>
 
-#include "base/energy.h"
 #include "messages/messages.h"
 #include "messages/survey.h"
 #include "messages/sweep.h"
@@ -57,7 +56,6 @@ typedef struct {
     double *scratch;
     pm_outcome *outcome;
     int32_t *best; /* trades places with the sweep's labels when those are better */
-    double latest; /* the energy of the labels chosen last */
     bool has_labels;
     bool settles; /* a stride measures the last change of the messages */
     int32_t done;
@@ -65,10 +63,10 @@ typedef struct {
 } progress;
 
 /* Does `count` iterations, or fewer if no more are allowed, up to the middle of the last. That one goes
- * forward by `last_pass`. */
-static int advance(progress *self, int32_t count, int last_pass, pm_run *run)
+ * forward by `last_pass`, and is decoded if labels are both `due` and wanted. The best are kept. */
+static int advance(progress *self, int32_t count, int last_pass, bool due, pm_run *run)
 {
-    uint8_t passes[2 * LONGEST_STRIDE];
+    uint8_t passes[2 * LONGEST_STRIDE + 1];
     int n_passes = 0;
     count = PM_MIN(count, self->job->iterations - self->done);
     for (int32_t t = 0; t < count; t++, self->done++) {
@@ -76,22 +74,14 @@ static int advance(progress *self, int32_t count, int last_pass, pm_run *run)
         if (self->done > 0) passes[n_passes++] = settles ? PM_PASS_SETTLE : PM_PASS_BACKWARD;
         passes[n_passes++] = (uint8_t)(t < count - 1 ? PM_PASS_FORWARD : last_pass);
     }
-    return pm_sweep_run(self->sweep, passes, n_passes, self->scratch, &self->totals, run);
-}
-
-static int improve_labels(progress *self, pm_run *run)
-{
-    if (!(self->job->wanted & PM_WANT_LABELS)) return PM_OK;
+    bool decodes = due && self->job->wanted & PM_WANT_LABELS;
+    if (decodes) passes[n_passes++] = PM_PASS_DECODE;
     pm_sweep *sweep = self->sweep;
     int32_t *labels = sweep->labels;
-    pm_totals totals;
-    int status;
-    PM_TRY(pm_sweep_run(sweep, (uint8_t[]){PM_PASS_DECODE}, 1, self->scratch, &totals, run));
-    PM_TRY(pm_energy_on_threads(sweep->network->model, sweep->unary, labels, &self->latest, run));
-    if (self->latest < self->outcome->energy || !self->has_labels)
-        sweep->labels = self->best, self->best = labels, self->outcome->energy = self->latest,
+    int status = pm_sweep_run(sweep, passes, n_passes, self->scratch, &self->totals, run);
+    if (status == PM_OK && decodes && (self->totals.energy < self->outcome->energy || !self->has_labels))
+        sweep->labels = self->best, self->best = labels, self->outcome->energy = self->totals.energy,
         self->has_labels = true;
-done:
     return status;
 }
 
@@ -120,9 +110,8 @@ static int break_ties(progress *self, double gap_in_fair_gaps, pm_run *run)
     self->sweep->momentum = 0;
     for (int step = 1; step <= n_steps && self->done < self->job->iterations; step++) {
         self->sweep->greed = briefly ? 0.5 : (double)step / n_steps;
-        PM_TRY(advance(self, briefly ? 1 : 2, PM_PASS_FORWARD, run));
         /* The first quarter of the way hardly changes the labels. */
-        if (self->sweep->greed > 0.25) PM_TRY(improve_labels(self, run));
+        PM_TRY(advance(self, briefly ? 1 : 2, PM_PASS_FORWARD, self->sweep->greed > 0.25, run));
     }
 done:
     return status;
@@ -132,21 +121,24 @@ done:
 typedef struct {
     double least_unary, quantum, dual, fair_gap;
     bool finished;
+    bool near; /* the dual has slowed so much that labels might close the gap */
     int n_dips, reprieves;
 } ascent;
 
-/* Judges a stride by its measured dual, and says whether to prove a bound. */
-static int judge(progress *self, ascent *so_far, int32_t stride, bool *proves, pm_run *run)
+/* Does a stride, judges it by its measured dual, and says whether to prove a bound. */
+static int take_stride(progress *self, ascent *so_far, int32_t stride, bool *proves, pm_run *run)
 {
     pm_sweep *sweep = self->sweep;
     const pm_network *network = sweep->network;
+    bool decodes = so_far->near || so_far->dual == -INFINITY || network->work < PM_THREAD_WORK;
+    int status = advance(self, stride, PM_PASS_MEASURE, decodes, run);
+    if (status != PM_OK) return status;
     double dual = pm_sum_value(self->totals.bound), rise = dual - so_far->dual;
     double noise = (network->width == 1 ? 64 * DBL_EPSILON : FLT_EPSILON / 4) * fabs(dual);
     double least = least_gain(network, self->job, PM_MAX(dual - network->least_pairs, 0));
     double steep = STEEP_RISE * least * stride + noise;
-    int status = PM_OK;
-    if (network->work < PM_THREAD_WORK || rise == INFINITY || rise <= steep)
-        status = improve_labels(self, run);
+    so_far->near = rise <= steep;
+    if (so_far->near && !decodes) status = advance(self, 0, PM_PASS_MEASURE, true, run);
     double gap = self->outcome->energy - so_far->least_unary - dual;
 
     /* A dip shows that momentum has overshot. A steep one, or a third, shows that it is too strong. */
@@ -190,13 +182,9 @@ static int climb(progress *self, double least_unary, pm_run *run)
             PM_MIN(PM_CLIP(so_far.reprieves ? 0 : self->done / 6, SHORTEST_STRIDE, LONGEST_STRIDE),
                    job->iterations - 1 - self->done);
         bool proves = so_far.finished |= stride <= 0;
-        if (!proves) {
-            PM_TRY(advance(self, stride, PM_PASS_MEASURE, run));
-            PM_TRY(judge(self, &so_far, stride, &proves, run));
-        }
+        if (!proves) PM_TRY(take_stride(self, &so_far, stride, &proves, run));
         if (!proves) continue;
-        PM_TRY(advance(self, 1, PM_PASS_CERTIFY, run));
-        PM_TRY(improve_labels(self, run));
+        PM_TRY(advance(self, 1, PM_PASS_CERTIFY, true, run));
         improve_bound(&self->totals, so_far.quantum, outcome);
         if (network->is_forest && outcome->energy < INFINITY) outcome->bound = outcome->energy;
         if (so_far.finished || outcome->bound >= outcome->energy || self->done >= job->iterations) break;
@@ -219,7 +207,7 @@ static int warm_up(progress *self, pm_run *run)
     int status = PM_OK;
     sweep->momentum = MOMENTUM, sweep->age = 0, sweep->greed = 0;
     for (double before = -INFINITY; self->done < self->job->iterations / 2;) {
-        PM_TRY(advance(self, SHORTEST_STRIDE, PM_PASS_MEASURE, run));
+        PM_TRY(advance(self, SHORTEST_STRIDE, PM_PASS_MEASURE, false, run));
         double dual = pm_sum_value(self->totals.bound);
         if (dual - before <= SHORTEST_STRIDE * WARM_GAIN * fabs(dual - sweep->network->least_pairs)) break;
         before = dual;
@@ -234,12 +222,12 @@ static int grow_greedy(progress *self, pm_run *run)
     pm_sweep *sweep = self->sweep;
     int status = PM_OK;
     sweep->momentum = GREEDY_MOMENTUM;
-    for (int step = 1; step <= RAMP_STEPS && self->done < self->job->iterations; step++) {
+    for (int step = 1, last = false; !last; step++) {
+        last = step == RAMP_STEPS || self->done + 2 >= self->job->iterations;
         sweep->greed = (double)(step * step) / (RAMP_STEPS * RAMP_STEPS);
-        PM_TRY(advance(self, 2, PM_PASS_FORWARD, run));
+        PM_TRY(advance(self, 2, PM_PASS_FORWARD, last, run));
     }
     sweep->momentum = 0, self->settles = true;
-    status = improve_labels(self, run);
 done:
     return status;
 }
@@ -250,10 +238,7 @@ static int wander(progress *self, double least_unary, pm_run *run)
     const pm_network *network = self->sweep->network;
     const request *job = self->job;
     int status;
-    if (network->is_forest) {
-        PM_TRY(advance(self, 1, PM_PASS_FORWARD, run));
-        return improve_labels(self, run);
-    }
+    if (network->is_forest) return advance(self, 1, PM_PASS_FORWARD, true, run);
     PM_TRY(warm_up(self, run));
     if (job->keep_messages) goto done;
     PM_TRY(grow_greedy(self, run));
@@ -262,14 +247,14 @@ static int wander(progress *self, double least_unary, pm_run *run)
          idle < (job->is_draw ? 2 : MAX_PRODUCT_PATIENCE) && self->done < job->iterations;) {
         int32_t stride = PM_CLIP((self->done - start) / 3, SHORTEST_STRIDE, LONGEST_STRIDE);
         double before = self->outcome->energy;
-        PM_TRY(advance(self, stride, PM_PASS_FORWARD, run));
-        PM_TRY(improve_labels(self, run));
+        PM_TRY(advance(self, stride, PM_PASS_FORWARD, true, run));
         if (self->totals.change < 1e-6 * unit) break;
         double height = self->outcome->energy - least_unary - network->least_pairs;
         double least = least_gain(network, job, height) * stride;
-        bool hopeful = height < INFINITY ? before - self->latest > least : self->done < DRAW_ITERATIONS;
+        bool hopeful =
+            height < INFINITY ? before - self->totals.energy > least : self->done < DRAW_ITERATIONS;
         /* Labels that swing are likelier to hit on something than labels that creep. */
-        idle = hopeful ? 0 : idle + (self->latest - before > least ? 1 : 2);
+        idle = hopeful ? 0 : idle + (self->totals.energy - before > least ? 1 : 2);
         /* Rounding keeps tied messages drifting. */
         if (idle && self->totals.change < 1e-3 * unit) break;
     }

@@ -60,7 +60,7 @@ int pm_wire_allocate(const pm_wiring *self, int64_t n_ports, int64_t own_tables,
     network->tables = pm_arena_take(arena, network->form == PM_FORM_OWN ? own_tables : shared_tables,
                                     pm_real_size(network));
     network->exact_tables = width == 1 ? network->tables : PM_NEW(arena, double, shared_tables);
-    network->exact_place = PM_NEW(arena, int32_t, width == 1 ? 0 : n_later_bundles);
+    network->exact_place = PM_NEW(arena, int32_t, width == 1 || network->sends_rows ? 0 : n_later_bundles);
     if (width > 1) network->message_size = n_edges * k, network->state_size = n_later_bundles * width * k;
     if (self->algorithm != PM_TRWS) network->n_exact_places = 0;
     if (shared && !arena->failed) fill_shared_tables(self);

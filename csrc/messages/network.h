@@ -62,8 +62,9 @@ typedef struct {
     const pm_model *model;
     int32_t width, n_blocks;
     pm_schedule schedule;
-    bool is_forest;  /* then no variable has two later neighbours, and one sweep each way is exact */
-    bool sends_rows; /* messages to be gathered are left as [lane][label], so that each is in one place */
+    bool is_forest;   /* then no variable has two later neighbours, and one sweep each way is exact */
+    bool sends_rows;  /* messages to be gathered are left as [lane][label], so that each is in one place */
+    bool gathers_far; /* those messages have left the cache by then */
     int ring, form;
     bool attractive; /* no weight is negative */
     bool forbids_pairs;
@@ -82,7 +83,7 @@ typedef struct {
     void *weights;        /* by bundle and lane, in the layout's precision; 0 where empty */
     void *tables;         /* in the layout's precision, and as probabilities for PM_RING_PRODUCT */
     double *exact_tables; /* the shared table and its transpose in float64 */
-    int32_t *exact_place; /* wide: by bundle, where its float64 message waits while a bound is summed */
+    int32_t *exact_place; /* strips: by bundle, where its float64 message waits while a bound is summed */
     /* In the wide layout bundle 0 and place 0 stay empty. The bundles of ports to later blocks come first,
      * and between iterations their messages are the whole state. */
     int64_t n_bundles, n_source_rows, n_exact_places, message_size, state_size;

@@ -3,8 +3,6 @@
 /* The commonest costs take fewer steps than `convolve` does. The first two need weights that are finite and
  * not negative, and the third needs them lifted. */
 enum { LEAST_POTTS, LEAST_BAND, PRODUCT_POTTS, ANY_COST };
-/* Messages in so many floats outgrow the cache, so gathering asks for them this many ports early. */
-enum { CACHED_MESSAGES = 1 << 18, PORTS_AHEAD = 6 };
 enum { COAST_AHEAD = 32 }; /* labels */
 
 static int style_of(const pm_network *network)
@@ -170,11 +168,10 @@ static void receive(const visitor *self, const pm_port *port, int64_t count, int
     real *messages = self->sweep->messages;
     PREFETCH(sources, 4 * step * PORTS_AHEAD * WIDTH);
     if (!network->sends_rows && gather_shifted(sources, count, messages, messages + port->message)) return;
-    if (network->sends_rows && network->message_size > CACHED_MESSAGES) {
-        int64_t row = PM_CLIP(port->sources + step * PORTS_AHEAD, 0, network->n_source_rows - 1);
-        for (int l = 0; l < WIDTH; l++) PREFETCH(messages, network->sources[AT(row)] * count);
-        EACH_LABEL(a, count) PM_PREFETCH_TO_WRITE(messages, (row * count + a) * WIDTH);
-    }
+    prefetch_sources(network, port, step, messages, count);
+    if (network->sends_rows)
+        EACH_LABEL(a, count)
+            PM_PREFETCH_TO_WRITE(messages, port->message + (step * 2 * PORTS_AHEAD * count + a) * WIDTH);
     gather(network, sources, count, messages, messages + port->message);
 }
 

@@ -11,6 +11,7 @@
 #include "messages/wiring.h"
 
 enum { STRIP_TARGET = 24, MOST_STEPS = 256, TASK_BLOCKS = 1 << 9 };
+enum { CACHED_COLUMNS = 256 }; /* read across the model's rows, each is a stream of its own */
 #define STEP_WORK 1e4
 
 /* A part is a panel or a half. */
@@ -107,8 +108,10 @@ static frame frame_along(const pm_model *model, int axis, double work)
     self.n_lines = (self.n_parts - 1) * self.part_lines + self.part_rows[1] + skew;
     double n_places = (double)self.n_lines * self.strip * PM_LANES;
     /* Sides cost time, as do reading the model across its rows and doing without threads. */
-    self.cost = n_places * (1 + 1.0 / self.strip) * (1 + 0.1 * (2 - axis)) *
-                (work >= PM_THREAD_WORK && self.n_parts == 1 ? 1.5 : 1);
+    double across =
+        axis_step(model, axis) == 1 ? 1 : 1 + (self.n_columns > CACHED_COLUMNS ? 0.2 : 0.1) * (2 - axis);
+    self.cost =
+        n_places * (1 + 1.0 / self.strip) * across * (work >= PM_THREAD_WORK && self.n_parts == 1 ? 1.5 : 1);
     if (n_places > PM_MIN(2.0 * model->n, INT32_MAX)) self.cost = INFINITY;
     return self;
 }
@@ -371,9 +374,8 @@ PM_INLINE int64_t task_lines(const frame *self) { return pm_ceil_div(TASK_BLOCKS
 static int wire_lines(void *argument, int64_t task, pm_run *run)
 {
     const builder *self = argument;
-    /* Consecutive tasks fall in different parts, so that threads fault in different pages. */
     int64_t n_tasks = pm_ceil_div(self->frame.n_lines, task_lines(&self->frame));
-    int64_t first = (task / 2 + task % 2 * pm_ceil_div(n_tasks, 2)) * task_lines(&self->frame);
+    int64_t first = pm_spread_task(task, n_tasks) * task_lines(&self->frame);
     for (int64_t line = first; line < PM_MIN(first + task_lines(&self->frame), self->frame.n_lines); line++)
         wire_line(self, line);
     return pm_poll(run);

@@ -51,6 +51,7 @@ typedef struct {
     pm_sum least_unary, bound; /* the bound leaves out the least unary costs */
     double slack;              /* the most that guarding against rounding has cost the bound */
     double change;
+    double energy; /* of the labels, if the last pass chose them */
     bool infeasible;
 } pm_totals;
 

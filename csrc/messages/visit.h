@@ -1,15 +1,18 @@
 /* What all passes use at a block. Beside what convolve.h needs, the file that includes this defines
  * `stored`, the type that messages are kept in. */
+#include "base/prefetch.h"
 #include "messages/convolve.h"
-#include "messages/prefetch.h"
+#include "messages/gather.h"
 
 _Static_assert(WIDTH == 1 || WIDTH == PM_LANES, "a block is one variable or one per lane");
 
 #if WIDTH > 1
 #define PREFETCH PM_PREFETCH
 #else
-#define PREFETCH(array, at) ((void)(at))
+#define PREFETCH(array, at) ((void)(array), (void)(at))
 #endif
+
+enum { PORTS_AHEAD = 6 }; /* how early gathering asks for memory */
 
 /* A pm_sum for each lane. */
 typedef struct {
@@ -70,55 +73,13 @@ PM_INLINE const int32_t *sources_of(const pm_network *network, const pm_port *po
     return network->sources + (int64_t)port->sources * WIDTH;
 }
 
-/* Turns `count` labels from [label][lane] to [lane][label], or back. Only constant counts are vectorised, so
- * four or more go in fours, of which the last two may overlap. */
-PM_INLINE void transpose(int count, bool back, const real *restrict from, real *restrict to)
+/* Asks for the rows that a port to come will gather. `step` says which way the pass goes. */
+PM_INLINE void prefetch_sources(const pm_network *network, const pm_port *port, int step, const real *rows,
+                                int64_t count)
 {
-    EACH_LANE(l)
-        for (int a = 0; a < count; a++) to[back ? AT(a) : l * count + a] = from[back ? l * count + a : AT(a)];
-}
-
-static void leave_as_rows(int64_t count, const real *restrict columns, real *restrict rows)
-{
-    real fours[4 * WIDTH];
-    if (count == 1) transpose(1, false, columns, rows);
-    if (count == 2) transpose(2, false, columns, rows);
-    if (count == 3) transpose(3, false, columns, rows);
-    if (count == 4) transpose(4, false, columns, rows);
-    for (int64_t next = 0; count > 4 && next < count; next += 4) {
-        int64_t a = PM_MIN(next, count - 4);
-        transpose(4, false, columns + a * WIDTH, fours);
-        for (int l = 0; l < WIDTH; l++) memcpy(rows + l * count + a, fours + 4 * l, 4 * sizeof *rows);
-    }
-}
-
-PM_INLINE void collect_rows(int size, const int32_t *edges, int64_t count, const real *restrict rows,
-                            real *restrict columns)
-{
-    real some[4 * WIDTH];
-    for (int l = 0; l < WIDTH; l++) memcpy(some + size * l, rows + edges[l] * count, size * sizeof *rows);
-    transpose(size, true, some, columns);
-}
-
-/* Collects in `columns` the messages that `array` holds for some edges, each bundle * WIDTH + lane. */
-PM_INLINE void gather(const pm_network *network, const int32_t *edges, int64_t count,
-                      const real *restrict array, real *restrict columns)
-{
-    if (!network->sends_rows || count == 1) {
-        for (int l = 0; l < WIDTH; l++) {
-            const real *source = array + (edges[l] & -WIDTH) * count + (edges[l] & (WIDTH - 1));
-            EACH_LABEL(a, count) columns[AT(a)] = source[a * WIDTH];
-        }
-    } else if (count == 2) {
-        collect_rows(2, edges, 2, array, columns);
-    } else if (count == 3) {
-        collect_rows(3, edges, 3, array, columns);
-    } else {
-        for (int64_t next = 0; next < count; next += 4) {
-            int64_t a = PM_MIN(next, count - 4);
-            collect_rows(4, edges, count, array + a, columns + a * WIDTH);
-        }
-    }
+    if (!network->gathers_far) return;
+    int64_t next = PM_CLIP(port->sources + step * PORTS_AHEAD, 0, network->n_source_rows - 1);
+    for (int l = 0; l < WIDTH; l++) PREFETCH(rows, network->sources[AT(next)] * count);
 }
 
 PM_INLINE pairing pairing_of(const visitor *self, int fixed, const pm_block_info *block, const pm_port *port,

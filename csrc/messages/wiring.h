@@ -24,6 +24,12 @@ int pm_wire_allocate(const pm_wiring *wiring, int64_t n_ports, int64_t own_table
 
 void pm_wire_own_table(const pm_network *network, int32_t i, int lane, pm_link link, int64_t table);
 
+/* Consecutive tasks fall in different halves, so that threads fault in different pages. */
+PM_INLINE int64_t pm_spread_task(int64_t task, int64_t n_tasks)
+{
+    return task / 2 + task % 2 * pm_ceil_div(n_tasks, 2);
+}
+
 /* A tiny weight must not pass for an absent edge. */
 PM_INLINE float pm_rounded(double value)
 {

@@ -9,7 +9,7 @@
 #ifdef __GNUC__
 #define PM_PREFETCH(array, at) __builtin_prefetch(PM_ADDRESS(array, at), 0, 2)
 #else
-#define PM_PREFETCH(array, at) ((void)(at))
+#define PM_PREFETCH(array, at) ((void)(array), (void)(at))
 #endif
 
 /* A line that another core has read must be taken back before it is written. */
