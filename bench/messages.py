@@ -103,7 +103,7 @@ def compare_with_pgmax(python, names):
 
 
 def thread_times(model, method, limit):
-    """The iterations of a call, and its seconds on one thread, on two, and beside an independent twin.
+    """The iterations of a call, and its seconds beside an independent twin, on one thread and on two.
 
     The three take turns, since the machine's speed drifts.
     """
@@ -111,14 +111,14 @@ def thread_times(model, method, limit):
 
     def side_by_side():
         with ThreadPoolExecutor(1) as pool:
-            pool.submit(twin, limit)
+            other = pool.submit(twin, limit)
             call(limit)
+            done.append(other.result())
 
-    done = call(limit, 2)  # the first use of fresh memory is slow on virtual machines
-    ways, rounds = (partial(call, limit), partial(call, limit, 2), side_by_side), []
+    ways, done, rounds = (side_by_side, partial(call, limit), partial(call, limit, 2)), [], []
     while len(rounds) < 2 or (len(rounds) < 15 and np.sum(rounds) < 2):
         rounds.append([best_time(way, most=1) for way in ways])
-    return done, *np.min(rounds, axis=0)
+    return done[0], *np.min(rounds, axis=0)
 
 
 def measure_scaling(names):
@@ -136,7 +136,7 @@ def measure_scaling(names):
         for scale in (1, 10):
             model = SCALING_CASES[name](scale)
             for method in ("trws", "max_product", "sum_product"):
-                done, one, two, both = thread_times(model, method, 48)
+                done, both, one, two = thread_times(model, method, 48)
                 each = 1e9 * one / done / model.n_variables
                 print_row(name, f"{model.n_variables:,}", method, done, each, one / two, 2 * one / both)
 
