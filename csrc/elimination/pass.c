@@ -1,6 +1,17 @@
 #include "elimination/pass.h"
 
-enum { UNDERFLOW_NEAR = 1, POLL_CELLS = 1 << 18, CELLS_PER_STEP = 64, LEAST_THREADED_WORK = 1 << 21 };
+enum { UNDERFLOW_NEAR = 1, POLL_CELLS = 1 << 18, CELLS_PER_STEP = 64 };
+/* Half of what a thread reads in a step was written by another. Between cores that share no cache that takes
+ * longer than a plain sum does, so threads pay only once the tables outgrow the caches, or where a cell takes
+ * longer: for fresh pages, for the way down, and for logarithms. */
+enum {
+    SUMS_PER_THREAD = 1 << 21,
+    KEPT_PER_THREAD = 1 << 18,
+    SHARES_PER_THREAD = 1 << 17,
+    LOGS_PER_THREAD = 1 << 14
+};
+/* A crew is worth starting for this many such shares in all. */
+enum { LEAST_SHARES = 64 };
 static const double LEAST_SAFE_WEIGHT = 1e-290;
 
 static pm_product_scratch new_scratch(const pm_tree *tree, pm_arena *arena)
@@ -12,7 +23,7 @@ static pm_product_scratch new_scratch(const pm_tree *tree, pm_arena *arena)
 int pm_pass_open(pm_pass *pass, const pm_tree *tree, bool kept, bool stacked, pm_arena *arena)
 {
     *pass = (pm_pass){.tree = tree};
-    if (kept) pass->kept = PM_NEW(arena, double, tree->kept_size);
+    if (kept) pass->kept = PM_NEW(arena, double, stacked ? tree->held_size : tree->kept_size);
     if (stacked) pass->stacked = PM_NEW(arena, double, tree->stacked_size);
     pass->extremes = PM_NEW(arena, pm_extremes, tree->n_steps);
     pass->costs = PM_NEW(arena, double, 2 * tree->model->n_labels);
@@ -28,15 +39,17 @@ int pm_pass_open(pm_pass *pass, const pm_tree *tree, bool kept, bool stacked, pm
 }
 
 /* Runs `lead` with as many threads as the large steps can use. */
-static int with_crew(pm_pass *pass, pm_lead lead, void *argument, pm_run *run)
+static int with_crew(pm_pass *pass, pm_lead lead, void *argument, int64_t cells_per_thread, pm_run *run)
 {
     const pm_tree *tree = pass->tree;
     pm_product *product = &pass->product;
     int64_t largest = 0;
-    for (int32_t p = 0; p < tree->n_steps && run->n_threads > 1 && tree->work >= LEAST_THREADED_WORK; p++)
+    bool worthwhile = run->n_threads > 1 && tree->work >= (double)(LEAST_SHARES * cells_per_thread);
+    product->cells_per_thread = cells_per_thread;
+    for (int32_t p = 0; p < tree->n_steps && worthwhile; p++)
         largest = PM_MAX(largest, tree->steps[p].size * tree->counts[tree->steps[p].variable]);
     pm_arena arena = {0};
-    int size = product->n_members = pm_team_size(run, largest / PM_CELLS_PER_THREAD), status;
+    int size = product->n_members = pm_team_size(run, largest / cells_per_thread), status;
     product->scratch = size > 1 ? PM_NEW(&arena, pm_product_scratch, size) : &pass->scratch;
     for (int m = 0; size > 1 && m < size && !arena.failed; m++)
         product->scratch[m] = m ? new_scratch(tree, &arena) : pass->scratch;
@@ -49,7 +62,8 @@ done:
 
 static double *message_of(const pm_pass *pass, const pm_step *step)
 {
-    return pass->kept ? pass->kept + step->kept_at : pass->stacked + step->stacked_at;
+    if (!pass->kept) return pass->stacked + step->stacked_at;
+    return pass->kept + (pass->stacked ? step->held_at : step->kept_at);
 }
 
 static int axis_of(const int32_t *scope, int32_t v, int from)
@@ -214,11 +228,19 @@ static double least_unary(const pm_pass *pass, int64_t v)
     return least;
 }
 
-/* Progress counts from step *reported on, so that starting again does not count twice. */
-static int go_up(pm_pass *pass, pm_ring ring, int32_t *reported, pm_run *run)
+typedef struct {
+    pm_pass *pass;
+    pm_ring ring;
+    int32_t reported; /* progress counts from this step on, so that starting again does not count twice */
+} way_up;
+
+static int lead_up(void *argument, pm_crew *crew, pm_run *run)
 {
+    way_up *way = argument;
+    pm_pass *pass = way->pass;
     const pm_tree *tree = pass->tree;
-    pass->product.ring = ring, pass->constant = (pm_sum){0, 0}, pass->burden = 0;
+    pm_ring ring = pass->product.ring = way->ring;
+    pass->product.crew = crew, pass->constant = (pm_sum){0, 0}, pass->burden = 0;
     int64_t pair_at[PM_MAX_AXES];
     int status;
     PM_TRY(take_off_fixed(pass));
@@ -234,31 +256,22 @@ static int go_up(pm_pass *pass, pm_ring ring, int32_t *reported, pm_run *run)
         double best = pass->extremes[p].best;
         if (ring != PM_RING_LINEAR) bear(pass, best);
         PM_TRY(take_off(pass, ring != PM_RING_LINEAR ? best : best > 0 ? -pm_log(best) : INFINITY));
-        PM_TRY(finish_step(pass, step, p >= *reported, run));
-        *reported = PM_MAX(*reported, p + 1);
+        PM_TRY(finish_step(pass, step, p >= way->reported, run));
+        way->reported = PM_MAX(way->reported, p + 1);
     }
 done:
     return status;
 }
 
-typedef struct {
-    pm_pass *pass;
-    bool sum, counted;
-} way_up;
-
-static int lead_up(void *argument, pm_crew *crew, pm_run *run)
-{
-    const way_up *way = argument;
-    int32_t reported = way->counted ? 0 : INT32_MAX;
-    way->pass->product.crew = crew;
-    int status = go_up(way->pass, way->sum ? PM_RING_LINEAR : PM_RING_MIN, &reported, run);
-    return status == UNDERFLOW_NEAR ? go_up(way->pass, PM_RING_LOG, &reported, run) : status;
-}
-
 int pm_pass_up(pm_pass *pass, const double *unary, bool sum, bool counted, double *total, pm_run *run)
 {
     pass->unary = unary;
-    int status = with_crew(pass, lead_up, &(way_up){pass, sum, counted}, run);
+    way_up way = {pass, sum ? PM_RING_LINEAR : PM_RING_MIN, counted ? 0 : INT32_MAX};
+    int status = with_crew(pass, lead_up, &way, pass->kept ? KEPT_PER_THREAD : SUMS_PER_THREAD, run);
+    if (status == UNDERFLOW_NEAR) {
+        way.ring = PM_RING_LOG;
+        status = with_crew(pass, lead_up, &way, LOGS_PER_THREAD, run);
+    }
     *total = pm_sum_value(pass->constant);
     return status;
 }
@@ -306,6 +319,21 @@ typedef struct {
     double *marginals, *edge_marginals;
 } way_down;
 
+/* Makes again the messages of the stretch that ends with step `last`, which later ones have overwritten. */
+static int restore_stretch(pm_pass *pass, int32_t last, pm_run *run)
+{
+    const pm_step *steps = pass->tree->steps;
+    int64_t pair_at[PM_MAX_AXES];
+    int status = PM_OK;
+    for (int32_t p = steps[last].stretch; p <= last; p++) {
+        PM_TRY(assemble(pass, p, pair_at, false, run));
+        PM_TRY(PM_KERNEL(run, pm_product_reduce)(&pass->product, pass->extremes + p, run));
+        PM_TRY(finish_step(pass, steps + p, false, run));
+    }
+done:
+    return status;
+}
+
 /* The stacks now hold the probabilities of the messages' cells, in the same places and the opposite order. */
 static int lead_down(void *argument, pm_crew *crew, pm_run *run)
 {
@@ -322,6 +350,7 @@ static int lead_down(void *argument, pm_crew *crew, pm_run *run)
         if (tree->counts[v] == 1) write_marginals(pass, v, &certain, pair_at, marginals, edge_marginals);
     for (int32_t p = tree->n_steps - 1; p >= 0; p--) {
         const pm_step *step = tree->steps + p;
+        if (p + 1 < tree->n_steps && step[1].stretch != step->stretch) PM_TRY(restore_stretch(pass, p, run));
         pass->product.probabilities = step->n_axes ? pass->stacked + step->stacked_at : &certain;
         PM_TRY(assemble(pass, p, pair_at, edge_marginals != NULL, run));
         PM_TRY(PM_KERNEL(run, pm_product_share)(&pass->product, run));
@@ -334,5 +363,6 @@ done:
 
 int pm_pass_marginals(pm_pass *pass, double *marginals, double *edge_marginals, pm_run *run)
 {
-    return with_crew(pass, lead_down, &(way_down){pass, marginals, edge_marginals}, run);
+    int64_t cells_per_thread = pass->product.ring == PM_RING_LOG ? LOGS_PER_THREAD : SHARES_PER_THREAD;
+    return with_crew(pass, lead_down, &(way_down){pass, marginals, edge_marginals}, cells_per_thread, run);
 }

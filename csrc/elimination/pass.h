@@ -19,7 +19,7 @@ typedef struct {
     int64_t unpolled;
 } pm_pass;
 
-/* Going down needs the messages `kept`; marginals need them `stacked` as well. */
+/* Labels and samples need the messages `kept` alone. Marginals need both, and then only some are kept. */
 int pm_pass_open(pm_pass *pass, const pm_tree *tree, bool kept, bool stacked, pm_arena *arena);
 
 /* Eliminates every variable, with `unary` in place of the model's. Gives -ln Z if `sum`, and else the least

@@ -55,9 +55,6 @@ typedef struct {
     pm_extremes found;
 } pm_product_scratch;
 
-/* A thread takes part in a step for every so many cells. */
-enum { PM_CELLS_PER_THREAD = 1 << 15 };
-
 typedef struct {
     pm_ring ring;
     int32_t n_labels;
@@ -77,6 +74,7 @@ typedef struct {
 
     pm_crew *crew;
     int n_members;
+    int64_t cells_per_thread;    /* a thread takes part in a step for every so many */
     pm_product_scratch *scratch; /* for each */
 } pm_product;
 

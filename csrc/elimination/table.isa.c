@@ -1,5 +1,7 @@
 #include "elimination/table.h"
 
+#include <float.h>
+
 #include "base/elementary.h"
 
 /* How a factor's cells line up with those of a block. */
@@ -258,7 +260,7 @@ static pm_extremes reduce_range(const pm_product *product, pm_product_scratch sc
 
 static int64_t threads_worth(const pm_product *product)
 {
-    return product->layout.n_blocks * product->layout.block * product->n_labels / PM_CELLS_PER_THREAD;
+    return product->layout.n_blocks * product->layout.block * product->n_labels / product->cells_per_thread;
 }
 
 static int reduce_share(void *argument, int member, int64_t first, int64_t end, pm_run *run)
@@ -315,6 +317,39 @@ static void add_shares(const double *restrict joint, int64_t block, const pm_fac
     }
 }
 
+/* The lone message of a linear step if every block has cells of its own in it, or else -1. */
+static int32_t covering_message(const pm_product *product)
+{
+    int32_t lone = lone_message(product);
+    uint64_t outer = ((uint64_t)1 << product->layout.n_outer) - 1;
+    return lone >= 0 && product->factors[lone].shares && (product->factors[lone].axes & outer) == outer ? lone
+                                                                                                        : -1;
+}
+
+/* One block of such a step in one loop, which writes the message's shares where others are added to. */
+PM_INLINE void share_block(int repeats, const pm_product *product, int32_t f, int32_t x,
+                           const int64_t *offsets, int64_t first, double *restrict joint,
+                           double *restrict folded)
+{
+    const pm_factor *message = product->factors + f;
+    int64_t block = product->layout.block, at = x * message->size + offsets[f];
+    const double *restrict base = product->base + x * block, *restrict values = message->values + at;
+    const double *restrict totals = product->reduced + first, *restrict given =
+                                                                  product->probabilities + first;
+    double *restrict shares = message->shares + at;
+    double constant = constant_of(true, product, x, offsets), level = message->level;
+    PM_INDEPENDENT_LANES for (int64_t c = 0; c < block / repeats; c++)
+    {
+        double sum = 0;
+        for (int64_t r = 0, t = c * repeats; r < repeats; r++, t++) {
+            double term = base[t] * constant * (values[c] * level);
+            sum += joint[t] = given[t] * (term / PM_MAX(totals[t], DBL_MIN));
+            folded[t] += joint[t];
+        }
+        shares[c] = sum;
+    }
+}
+
 /* Each label owns a slice of every factor, so labels can go to different threads and sums keep their order.
  */
 static int share_label(const pm_product *product, int32_t x, pm_product_scratch scratch, pm_run *run)
@@ -322,15 +357,19 @@ static int share_label(const pm_product *product, int32_t x, pm_product_scratch 
     const pm_factor *factors = product->factors;
     int64_t block = product->layout.block;
     double *room = scratch.rows, *restrict joint = room + block, *restrict folded = room + 2 * block;
-    int32_t digits[PM_MAX_AXES];
+    int32_t digits[PM_MAX_AXES], covering = covering_message(product);
     seek(product, 0, digits, scratch.offsets);
     for (int64_t t = 0; t < block; t++) folded[t] = 0;
     for (int32_t f = 0; f < product->n_factors; f++)
-        if (factors[f].shares)
+        if (factors[f].shares && f != covering)
             memset(factors[f].shares + x * factors[f].size, 0, (size_t)factors[f].size * sizeof(double));
     for (int64_t b = 0; b < product->layout.n_blocks; b++) {
         const double *totals = product->reduced + b * block, *given = product->probabilities + b * block;
-        if (product->ring == PM_RING_LINEAR) {
+        if (covering >= 0 && factors[covering].pattern == DOUBLED) {
+            share_block(2, product, covering, x, scratch.offsets, b * block, joint, folded);
+        } else if (covering >= 0) {
+            share_block(1, product, covering, x, scratch.offsets, b * block, joint, folded);
+        } else if (product->ring == PM_RING_LINEAR) {
             const double *terms = terms_of(true, product, x, scratch.offsets, room);
             for (int64_t t = 0; t < block; t++)
                 folded[t] += joint[t] = given[t] * (terms[t] / (totals[t] > 0 ? totals[t] : 1));
@@ -340,7 +379,8 @@ static int share_label(const pm_product *product, int32_t x, pm_product_scratch 
                 folded[t] += joint[t] = given[t] * pm_exp((totals[t] < INFINITY ? totals[t] : 0) - terms[t]);
         }
         for (int32_t f = 0; f < product->n_moving; f++)
-            add_shares(joint, block, factors + f, x * factors[f].size + scratch.offsets[f]);
+            if (f != covering)
+                add_shares(joint, block, factors + f, x * factors[f].size + scratch.offsets[f]);
         advance(product, digits, scratch.offsets);
         if (b % POLL_BLOCKS == POLL_BLOCKS - 1 && pm_poll(run) != PM_OK) return PM_STOPPED;
     }
@@ -356,7 +396,8 @@ static int share_labels(void *argument, int member, int64_t first, int64_t end, 
     int status = PM_OK;
     for (int64_t x = first; x < end && status == PM_OK; x++) {
         status = share_label(product, (int32_t)x, product->scratch[member], run);
-        if (status == PM_OK && x + 1 < end && threads_worth(product) > 16) status = pm_poll(run);
+        if (status == PM_OK && x + 1 < end && product->layout.n_blocks > POLL_BLOCKS / 16)
+            status = pm_poll(run);
     }
     return status;
 }

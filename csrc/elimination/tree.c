@@ -1,5 +1,8 @@
 #include "elimination/tree.h"
 
+/* Below these sizes, in all and for each step, keeping the messages is cheaper than making them again. */
+enum { LEAST_STRETCHED = 1 << 22, LEAST_STRETCHED_STEP = 1 << 10 };
+
 static int list_labels(pm_tree *tree)
 {
     const pm_model *model = tree->model;
@@ -99,6 +102,39 @@ static void stack_messages(pm_tree *tree, const int32_t *parent, int32_t *side)
             tree->steps[p].stacked_at = tree->stacked_size - tree->steps[p].stacked_at - tree->steps[p].size;
 }
 
+/* Cuts the steps into stretches whose messages take about `room`. Those that no later stretch reads share one
+ * place, and the way down makes them again. */
+static void hold_messages(pm_tree *tree, const int32_t *parent, int64_t room)
+{
+    pm_step *steps = tree->steps;
+    int64_t used = 0, crossing = 0;
+    for (int32_t p = 0, first = 0; p < tree->n_steps; used += steps[p].size, steps[p++].stretch = first)
+        if (used + steps[p].size > room) first = p, used = 0;
+    for (int32_t p = 0; p < tree->n_steps; p++) {
+        bool crosses = parent[p] >= 0 && steps[parent[p]].stretch != steps[p].stretch;
+        steps[p].held_at = crosses ? crossing : -1, crossing += crosses * steps[p].size;
+    }
+    tree->held_size = crossing;
+    for (int32_t p = 0; p < tree->n_steps; p++) {
+        if (steps[p].stretch == p) used = crossing;
+        if (steps[p].held_at < 0) steps[p].held_at = used, used += steps[p].size;
+        tree->held_size = PM_MAX(tree->held_size, used);
+    }
+}
+
+/* With room for the square root of the number of large messages, as many cross between the stretches. */
+static void choose_stretches(pm_tree *tree, const int32_t *parent)
+{
+    double squares = 0;
+    for (const pm_step *step = tree->steps; step < tree->steps + tree->n_steps; step++)
+        squares += (double)step->size * (double)step->size;
+    if (tree->kept_size >= PM_MAX(LEAST_STRETCHED, LEAST_STRETCHED_STEP * (int64_t)tree->n_steps)) {
+        hold_messages(tree, parent, (int64_t)sqrt(squares));
+        if (tree->held_size < tree->kept_size / 2) return;
+    }
+    hold_messages(tree, parent, tree->kept_size);
+}
+
 static int build_steps(pm_tree *tree, const pm_graph *graph, int32_t *order, pm_arena *scratch, pm_run *run)
 {
     int32_t n_steps = tree->n_steps, *parent = PM_NEW(scratch, int32_t, n_steps);
@@ -119,6 +155,7 @@ static int build_steps(pm_tree *tree, const pm_graph *graph, int32_t *order, pm_
         if (parent[p] >= 0) tree->steps[parent[p]].last_child = p;
     }
     stack_messages(tree, parent, spare);
+    choose_stretches(tree, parent);
 done:
     return status;
 }
@@ -151,7 +188,7 @@ done:
 
 double pm_tree_bytes(const pm_tree *tree, bool kept, bool stacked)
 {
-    int64_t messages = kept * tree->kept_size + stacked * tree->stacked_size;
+    int64_t messages = kept * (stacked ? tree->held_size : tree->kept_size) + stacked * tree->stacked_size;
     int64_t pairs = (1 + (kept && stacked)) * tree->pair_size;
     return 8. * (double)(messages + pairs + tree->base_size + 4 * tree->block + tree->carry_size) +
            4. * (double)tree->index_size;

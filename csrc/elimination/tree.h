@@ -10,8 +10,10 @@ typedef struct {
     int32_t last_child, sibling; /* steps, or -1; children come before their parent */
     int64_t scope_at;            /* in `scopes`: variables, in the order of their steps */
     int64_t size;                /* of the message */
-    int64_t kept_at,
-        stacked_at; /* where it lies if all messages are kept, and if each is dropped after use */
+    int64_t kept_at;             /* where it lies if all messages are kept */
+    int64_t stacked_at;          /* if each is dropped after use */
+    int64_t held_at; /* for marginals, which hold only one stretch's and those between stretches */
+    int32_t stretch; /* the first step of its stretch */
 } pm_step;
 
 typedef struct {
@@ -26,7 +28,7 @@ typedef struct {
     int32_t *scopes;
 
     double work;                                                            /* cells in all buckets */
-    int64_t kept_size, stacked_size;                                        /* doubles */
+    int64_t kept_size, stacked_size, held_size;                             /* doubles */
     int64_t n_factors, pair_size, base_size, block, index_size, carry_size; /* the most that a step needs */
     double least_bits; /* after PM_TOO_LARGE: log2 of a table size that was not avoided */
 } pm_tree;
@@ -35,7 +37,8 @@ typedef struct {
  * `budget`. Edges of weight 0 are left out unless `all_edges`. */
 int pm_tree_build(pm_tree *tree, const pm_model *model, bool all_edges, double budget, pm_run *run);
 
-/* The bytes that one pass needs with these parts, beside what is proportional to the model. */
+/* The bytes that one pass needs with these parts (both for marginals), beside what is proportional to the
+ * model. */
 double pm_tree_bytes(const pm_tree *tree, bool kept, bool stacked);
 
 PM_INLINE int32_t pm_allowed(const pm_tree *tree, int64_t v, int32_t rank)

@@ -59,7 +59,7 @@ cdef class Tree:
 
 
 cdef class Sums:
-    """A summing pass up a tree. Samples need its messages `kept`, and marginals `stacked` too."""
+    """A summing pass up a tree. Samples need its messages `kept` alone, and marginals `stacked` too."""
 
     cdef pm_pass c
     cdef pm_arena arena

@@ -42,7 +42,9 @@ def bucket_tree(model: MRF, run: Run, *, kept: bool, stacked: bool = False, edge
 
 def cheap_tree(model: MRF, budget: float, *, edges: bool = False) -> Tree | None:
     tree = Tree(model._core, edges, budget + FREE_CELLS_PER_LABEL * model.unary.size, serial_run())
-    return tree if tree.found and tree.n_bytes(True, True) <= MAX_BYTES else None
+    return (
+        tree if tree.found and max(tree.n_bytes(True, False), tree.n_bytes(True, True)) <= MAX_BYTES else None
+    )
 
 
 def is_cheap(model: MRF, budget: float = CHEAP_CELLS, *, edges: bool = False) -> bool:

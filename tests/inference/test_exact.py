@@ -126,8 +126,27 @@ def test_a_thousand_labels():
 
 
 @pytest.mark.parametrize("strength", [1.0, 200.0])
+def test_marginals_that_make_their_messages_again(strength):
+    rng = np.random.default_rng(0)
+    blocks = [glass((14, 24), 1).edges + 336 * k for k in range(3)]
+    edges = np.vstack([*blocks, [(170, 500), (170, 840)]])
+    model = pm.MRF(rng.normal(size=(1008, 2)), edges, weights=strength * rng.normal(size=len(edges)))
+    tree = exact.bucket_tree(model, _context.serial_run(), kept=True)
+    assert tree.n_bytes(True, True) < tree.n_bytes(True, False) / 3
+    found, total = pm.marginals(model, "exact", edges=True), log_z(model)
+    for e in [*rng.choice(len(edges), 4), -1]:
+        a, b = np.unravel_index(found.edge_probabilities[e].argmax(), (2, 2))
+        labels = np.full(1008, -1)
+        labels[edges[e]] = a, b
+        assert found.edge_probabilities[e, a, b] == pytest.approx(
+            math.exp(log_z(model.clamp(labels)) - total)
+        )
+    np.testing.assert_allclose(found.edge_probabilities.sum(2), found.probabilities[edges[:, 0]], atol=1e-9)
+
+
+@pytest.mark.parametrize("strength", [1.0, 200.0])
 def test_threads_and_instruction_sets_give_the_same_bits(strength, monkeypatch):
-    model = glass((17, 17), strength, mixed=True)
+    model = glass((18, 18) if strength == 1 else (17, 17), strength, mixed=True)
 
     def answers(workers):
         return (
