@@ -92,12 +92,12 @@ PM_INLINE void prefetch_to_decode(const visitor *self, int64_t index, int64_t co
     const pm_port *port = network->ports + block->port;
     prefetch_wiring(network, next, -1);
     PREFETCH(network->variables, next * WIDTH);
-    EACH_LABEL(a, count) PREFETCH((real *)self->sweep->costs, (next * count + a) * WIDTH);
+    EACH_LABEL(a, count) PREFETCH((real *)self->sweep->costs, ((next + 1) * count - 1 - a) * WIDTH);
     for (int32_t p = 0; p < block->n_later; p++, port++)
         PREFETCH((real *)network->weights, (int64_t)port->bundle * WIDTH),
             PREFETCH(sources_of(network, port), 0);
     for (int32_t p = 0; p < block->n_earlier; p++, port++)
-        EACH_LABEL(a, count) PREFETCH((real *)self->sweep->messages, port->message + a * WIDTH);
+        EACH_LABEL(a, count) PREFETCH((real *)self->sweep->messages, port->message + (count - 1 - a) * WIDTH);
 }
 
 /* Each variable takes its best label given those already chosen and the messages of the rest. */

@@ -3,7 +3,7 @@
 /* The commonest costs take fewer steps than `convolve` does. The first two need weights that are finite and
  * not negative, and the third needs them lifted. */
 enum { LEAST_POTTS, LEAST_BAND, PRODUCT_POTTS, ANY_COST };
-enum { COAST_AHEAD = 32 }; /* labels */
+enum { LABELS_AHEAD = 32 }; /* how early the previous messages are asked for */
 
 static int style_of(const pm_network *network)
 {
@@ -88,8 +88,8 @@ PM_INLINE void send_odds(const visitor *self, const pairing *pair, real *restric
 }
 
 /* Gives in `least` what it took off the message. Blocks may descend while their rows ascend, which the
- * processor's own prefetching does not follow: the next lie `ahead` rows of costs and `bundles_ahead` rows of
- * messages from this one's. */
+ * processor's own prefetching does not follow. So this asks, in the order of the pass, for what lies `ahead`
+ * rows of costs and `bundles_ahead` rows of messages from its own. */
 PM_INLINE void send(const visitor *self, int style, int fixed, int64_t index, const pm_port *port,
                     int64_t ahead, int64_t bundles_ahead, real *restrict least)
 {
@@ -101,8 +101,9 @@ PM_INLINE void send(const visitor *self, int style, int fixed, int64_t index, co
     PREFETCH(weights, bundles_ahead * WIDTH), PREFETCH(network->shares, (index + ahead) * WIDTH);
     EACH_LANE(l) shares[l] = network->shares[AT(index)] * (1 - self->greed) + self->greed, low[l] = infinity;
     EACH_LABEL(a, pair.n_in) {
-        PREFETCH(message, (bundles_ahead * pair.n_in + a) * WIDTH);
-        PREFETCH((real *)self->sweep->costs, ((index + ahead) * pair.n_in + a) * WIDTH);
+        int64_t next = ahead < 0 ? pair.n_in - 1 - a : a;
+        PREFETCH(message, (bundles_ahead * pair.n_in + next) * WIDTH);
+        PREFETCH((real *)self->sweep->costs, ((index + ahead) * pair.n_in + next) * WIDTH);
         EACH_LANE(l) {
             real cost = shares[l] * self->belief[AT(a)] - message[AT(a)];
             in[AT(a)] = cost = style == ANY_COST ? PM_MIN(cost, infinity) : cost;
@@ -184,8 +185,8 @@ PM_INLINE void coast(const visitor *self, int64_t count, const pm_block_info *bl
         real *restrict now = (real *)self->sweep->messages + port->message;
         real *restrict before = (real *)self->sweep->previous + port->message;
         EACH_LABEL(a, count) {
-            PREFETCH(before, (count + a + COAST_AHEAD) * WIDTH),
-                PREFETCH(now, (count + a + COAST_AHEAD) * WIDTH);
+            PREFETCH(before, (count + a + LABELS_AHEAD) * WIDTH),
+                PREFETCH(now, (count + a + LABELS_AHEAD) * WIDTH);
             EACH_LANE(l) {
                 /* In this order the step between two infinite messages is finite. */
                 real fresh = now[AT(a)], step = PM_MAX(fresh - before[AT(a)], -longest);
@@ -203,13 +204,16 @@ PM_INLINE void settle(const visitor *self, int64_t count, const pm_block_info *b
          port++) {
         real *restrict now = (real *)self->sweep->messages + port->message;
         real *restrict before = (real *)self->sweep->previous + port->message;
-        EACH_LABEL(a, count)
+        /* Downwards like the blocks, so that the processor fetches ahead. */
+        for (int64_t a = count - 1; a >= 0; a--) {
+            PREFETCH(before, (a - count - LABELS_AHEAD) * WIDTH);
             EACH_LANE(l) {
                 real fresh = PM_MIN(now[AT(a)], CEILING), step = PM_MIN(before[AT(a)], CEILING) - fresh;
                 real size = PM_MAX(step, -step) / (1 + fresh);
                 change[l] = PM_MAX(change[l], size);
                 before[AT(a)] = now[AT(a)] += damping * step;
             }
+        }
     }
 }
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import perturbmap as pm
-from perturbmap._context import serial_run
+from perturbmap._context import ISA, serial_run
 from perturbmap._core import messages
 from perturbmap._core.base import Run
 from tests import message_models as mm
@@ -234,3 +234,17 @@ def test_max_product_draws_do_not_freeze_under_strong_coupling():
     model = pm.MRF.grid(np.random.default_rng(0).normal(size=(60, 60, 16)), pm.Linear(3), 2)
     found, moved = (pm.perturb(model, 2, solver=solver, rng=0) for solver in ("max_product", "expansion"))
     assert (found.values >= moved.values - 0.01 * model.n_variables).all()
+
+
+@pytest.mark.parametrize("limit", [1, 2, 3, 5, 9, 30])
+def test_max_product_gives_labels_at_any_limit_on_any_threads(limit):
+    rng = np.random.default_rng(0)
+    grid = mm.grid(rng, "potts", "mixed", 5, (200, 200))
+    for model in (grid, mm.as_graph(grid, rng)):
+        results = []
+        for n_threads in (1, 3):
+            labels = np.zeros(model.shape, np.int32)
+            energy, _, done = messages.solve(model._core, False, limit, labels, np.inf, Run(ISA, n_threads))
+            assert done <= limit and energy == model.energy(labels) < model.energy(0 * labels)
+            results.append(labels.tobytes())
+        assert results[0] == results[1]
