@@ -2,7 +2,7 @@
 
 enum { FREE, SOURCE, SINK };
 enum { ROOT = -1, ORPHAN = -2 };
-enum { POLL_STEPS = 1 << 16, LONG_PATH = 8 };
+enum { POLL_STEPS = 1 << 16, LONG_PATH = 8, HOARD = 16 };
 
 /* Record 0 is a free node that missing edges lead to, and ends the queues. */
 typedef struct pm_search_node {
@@ -317,7 +317,8 @@ static void augment(pm_finisher *self, int32_t bridge)
         amount = PM_MIN(room, PM_MIN(supply, demand));
         self->work += 2 * length, self->credit += length;
         if (gathered || length < LONG_PATH || room <= 2 * amount) break;
-        gather(self, supply < demand ? source : sink, room - amount, length);
+        /* Later paths will want more, and a root that runs dry loses its whole tree. */
+        gather(self, supply < demand ? source : sink, HOARD * room, length);
     }
     if (amount == INFINITY) {
         self->status = PM_INFEASIBLE;
