@@ -4,17 +4,12 @@
 #include "cut/masks.h"
 #include "cut/rules.h"
 
-enum {
-    LANES = PM_MAX((int)WIDTH, (int)PM_LANES),
-    VECTORS = LANES / WIDTH,
-    CHUNK = 256,
-    POLL_EDGES = 1 << 18
-};
+enum { LANES = PM_MAX((int)WIDTH, (int)PM_LANES), VECTORS = LANES / WIDTH, CHUNK = 256, STRIDE = 1024 };
 
-/* A node, and the lanes in which the finish must look at it. */
+/* A node, and the lanes in which a violation ends there. */
 typedef struct {
     int32_t node;
-    uint32_t doubted, violated;
+    uint32_t violated;
 } suspect;
 
 typedef struct {
@@ -86,15 +81,15 @@ static int load(batch *self, pm_binary_noise noise, int n_lanes, bool valued, pm
 /* Each node takes its new pressure, and then moves the flows from its earlier neighbours. Both ends add
  * these to the excess that the next sweep will see. An `opening` sweep only sets the flows that draws start
  * from. */
-PM_INLINE void sweep(batch *self, int sweeps_left, bool opening)
+PM_INLINE void sweep(batch *self, int sweeps_left, bool opening, int64_t first, int64_t stop)
 {
     const pm_lanes *lanes = &self->plan->lanes;
     const pm_lane_edge *edges = lanes->edges;
-    const pm_lane_node *node = lanes->nodes;
+    const pm_lane_node *node = lanes->nodes + first;
     const int16_t *start = lanes->start, *slope = self->slope;
     int16_t *flow = self->flow, *pressure = self->side, *excess = self->excess;
     vector retained = v_all(retention(sweeps_left)), share = v_all(gain_share(retention(sweeps_left)));
-    for (int64_t at = 0, e = 0, cells = (int64_t)lanes->network.n * LANES; at < cells; at += LANES, node++) {
+    for (int64_t at = first * LANES, e = first ? node[-1].end : 0; at < stop * LANES; at += LANES, node++) {
         vector own[VECTORS], sum[VECTORS];
         for (int64_t v = 0, k = at; v < VECTORS; v++, k += WIDTH) {
             own[v] = opening
@@ -118,16 +113,23 @@ PM_INLINE void sweep(batch *self, int sweeps_left, bool opening)
     }
 }
 
-static int diffuse(batch *self, int sweeps, pm_run *run)
+static void run_stage(void *argument, int stages_left, int64_t first, int64_t end, pm_run *run)
 {
-    const pm_network *network = &self->plan->lanes.network;
-    sweep(self, sweeps, true);
-    for (int64_t left = sweeps, unpolled = 0; left > 0; left--) {
-        sweep(self, (int)left, false);
-        if ((unpolled += network->n_flows + network->n) > POLL_EDGES && (unpolled = 0, pm_poll(run) != PM_OK))
-            return PM_STOPPED;
-    }
-    return PM_OK;
+    batch *self = argument;
+    (void)run;
+    if (stages_left > self->plan->lanes.sweeps)
+        sweep(self, stages_left, true, first, end);
+    else
+        sweep(self, stages_left, false, first, end);
+}
+
+static int diffuse(batch *self, pm_run *run)
+{
+    const pm_lanes *lanes = &self->plan->lanes;
+    int64_t bytes = 2 * LANES * (3 * (int64_t)lanes->network.n + lanes->network.n_flows) +
+                    lanes->network.n_flows * (int64_t)sizeof(pm_lane_edge);
+    pm_wavefront wave = {run_stage, NULL, self, lanes->network.n, STRIDE, lanes->reach, bytes};
+    return pm_wavefront_run(&wave, lanes->sweeps + 1, run);
 }
 
 /* Without a branch, which would be a guess at every arc. */
@@ -150,8 +152,15 @@ PM_INLINE tally tally_at(const batch *self, int32_t i, int lane)
     return excess;
 }
 
-/* Guesses the sides and lists the suspects. Gives the lanes that have any. */
-static uint32_t judge(batch *self)
+static void begin_lane(batch *self, int lane)
+{
+    const pm_lanes *lanes = &self->plan->lanes;
+    pm_finisher_begin(&self->finisher, (pm_residual){&lanes->capacities, lanes->costs, self->gaps + lane,
+                                                     self->side + lane, self->flow + lane, .stride = LANES});
+}
+
+/* Sets the sides and lists the suspects. Gives the lanes that have any. */
+static uint32_t judge(batch *self, int n_lanes)
 {
     const pm_lanes lanes = self->plan->lanes;
     const pm_lane_edge *edge = lanes.edges;
@@ -160,21 +169,25 @@ static uint32_t judge(batch *self)
     suspect *next = self->suspects;
     uint32_t unsettled = 0;
     for (int32_t i = 0; i < lanes.network.n; i++) {
-        vector own[VECTORS], found[VECTORS];
+        int16_t *own_side = side + i * (int64_t)LANES;
         uint32_t doubted = 0, violated = 0;
-        for (int v = 0, l = 0; v < VECTORS; v++, l += WIDTH) {
+        for (int l = 0; l < LANES; l += WIDTH) {
             tally excess = tally_at(self, i, l);
-            v_store(side + i * (int64_t)LANES + l, own[v] = side_of(excess)), found[v] = v_all(0);
+            v_store(own_side + l, side_of(excess));
             doubted |= doubts_of(excess, lanes.network.arc_start[i + 1] - lanes.network.arc_start[i]) << l;
         }
+        for (doubted &= pm_low_bits(n_lanes); doubted; doubted &= doubted - 1)
+            begin_lane(self, pm_lowest_bit(doubted)), pm_finisher_corrects(&self->finisher, i);
+        vector own[VECTORS], found[VECTORS];
+        for (int v = 0; v < VECTORS; v++) own[v] = v_load(own_side + v * WIDTH), found[v] = v_all(0);
         for (const pm_lane_edge *end = lanes.edges + lanes.nodes[i].end; edge < end; edge++)
             for (int v = 0; v < VECTORS; v++, flow += WIDTH)
                 found[v] = v_min(found[v], violation(v_load(flow),
                                                      v_load(side + edge->from * (int64_t)LANES + v * WIDTH),
                                                      own[v], v_pairs(edge->lowest), v_pairs(edge->highest)));
         for (int v = 0; v < VECTORS; v++) violated |= v_signs(found[v]) << v * WIDTH;
-        *next = (suspect){i, doubted, violated};
-        next += (doubted | violated) != 0, unsettled |= doubted | violated;
+        *next = (suspect){i, violated};
+        next += violated != 0, unsettled |= violated;
     }
     self->n_suspects = (int32_t)(next - self->suspects);
     return unsettled;
@@ -182,17 +195,10 @@ static uint32_t judge(batch *self)
 
 static int finish(batch *self, int lane, int64_t budget, pm_run *run)
 {
-    const pm_lanes *lanes = &self->plan->lanes;
-    pm_finisher *finisher = &self->finisher;
-    pm_finisher_begin(finisher, (pm_residual){&lanes->capacities, lanes->costs, self->gaps + lane,
-                                              self->side + lane, self->flow + lane, .stride = LANES});
-    suspect *first = self->suspects, *end = first + self->n_suspects;
-    for (suspect *next = first; next < end; next++)
-        if (next->doubted >> lane & 1)
-            next->violated |= (uint32_t)pm_finisher_corrects(finisher, next->node) << lane;
-    for (suspect *next = first; next < end; next++)
-        if (next->violated >> lane & 1) pm_finisher_examine(finisher, next->node);
-    return pm_finisher_run(finisher, budget, run);
+    begin_lane(self, lane);
+    for (const suspect *next = self->suspects, *end = next + self->n_suspects; next < end; next++)
+        if (next->violated >> lane & 1) pm_finisher_examine(&self->finisher, next->node);
+    return pm_finisher_run(&self->finisher, budget, run);
 }
 
 /* Adds each value to the sums of the lanes in its set. */
@@ -253,8 +259,8 @@ int PM_ISA(pm_lanes_pilot)(pm_binary_plan_data *plan, pm_run *run)
     PM_TRY(open_batch(&self, plan));
     PM_TRY(load(&self, pm_noise_of_draw(plan, PM_PILOT_NOISE, 0), n_noisy, false, run));
     for (lanes->sweeps = 16; lanes->sweeps < PM_MOST_SWEEPS / 8; lanes->sweeps *= 2) {
-        PM_TRY(diffuse(&self, lanes->sweeps, run));
-        judge(&self);
+        PM_TRY(diffuse(&self, run));
+        judge(&self, n_noisy);
         double cost = lanes->sweeps * steps_per_sweep, left = 3 * cost;
         for (int l = 0; l < n_noisy && left >= 0; l++) {
             PM_TRY(finish(&self, l, (int64_t)left, run));
@@ -289,8 +295,8 @@ static int draw_batch(void *argument, int64_t index, pm_run *run)
     bool valued = draws->values || draws->upper_values;
     double slacks[LANES], energies[LANES];
     PM_TRY(load(self, pm_noise_of_draw(plan, draws->noise, draws->first + first), n_lanes, valued, run));
-    PM_TRY(diffuse(self, plan->lanes.sweeps, run));
-    uint32_t unsettled = judge(self);
+    PM_TRY(diffuse(self, run));
+    uint32_t unsettled = judge(self, n_lanes);
     for (int l = 0; l < n_lanes; l++) {
         if (unsettled >> l & 1) PM_TRY(finish(self, l, INT64_MAX, run));
         slacks[l] = unsettled >> l & 1 ? pm_finisher_end(&self->finisher) : 0;

@@ -27,6 +27,7 @@ typedef struct {
     int16_t *start;
     double *costs;
     int32_t *place; /* of each of the model's variables */
+    int32_t reach;  /* no edge spans more places */
     int sweeps;
 } pm_lanes;
 

@@ -3,56 +3,38 @@
 
 static uint32_t twice(int value) { return (uint16_t)value * 0x10001u; }
 
-/* Numbers the nodes breadth first, and lists each edge when its later end is reached. */
-static int64_t list_edges(const pm_binary_plan_data *plan, int32_t *place, int32_t *order, pm_arc_view *arcs,
-                          int32_t *tails)
-{
-    const pm_network *network = &plan->network;
-    int64_t n_edges = 0;
-    memset(place, -1, (size_t)network->n * sizeof *place);
-    for (int32_t next = 0, placed = 0, root = 0; next < network->n; next++) {
-        if (next == placed) {
-            while (place[root] >= 0) root++;
-            order[place[root] = placed++] = root;
-        }
-        for (int32_t i = order[next], rank = 0, degree = pm_degree(network, i); rank < degree; rank++) {
-            pm_arc_view arc = pm_arc_at(network, &plan->capacities, i, rank);
-            if (arc.neighbour < 0 || arc.ahead + arc.back == 0) continue;
-            if (place[arc.neighbour] < 0) order[place[arc.neighbour] = placed++] = arc.neighbour;
-            if (place[arc.neighbour] < next) tails[n_edges] = next, arcs[n_edges++] = arc;
-        }
-    }
-    return n_edges;
-}
-
 int pm_lanes_prepare(pm_binary_plan_data *plan, pm_run *run)
 {
-    pm_arena *arena = &plan->base.arena, scratch = {0};
+    pm_arena *arena = &plan->base.arena;
     pm_lanes *lanes = &plan->lanes;
     int32_t n = plan->network.n;
-    int64_t room = plan->network.n_flows;
-    int32_t *order = PM_NEW(&scratch, int32_t, n), *tails = PM_NEW(&scratch, int32_t, room);
-    pm_arc_view *arcs = PM_NEW(&scratch, pm_arc_view, room);
-
-    int32_t *place = lanes->place = PM_NEW(arena, int32_t, n), *ends = PM_NEW(arena, int32_t, 2 * room);
+    int64_t room = plan->network.n_flows, n_edges = 0;
+    int32_t *ends = PM_NEW(arena, int32_t, 2 * room);
     double *forward = PM_NEW(arena, double, room);
     double *backward = plan->terms.forward == plan->terms.backward ? forward : PM_NEW(arena, double, room);
     lanes->edges = PM_NEW(arena, pm_lane_edge, room);
     lanes->nodes = PM_NEW(arena, pm_lane_node, n);
     lanes->start = PM_NEW(arena, int16_t, room);
     lanes->costs = PM_NEW(arena, double, 2 * (int64_t)n);
+    pm_order order;
     int status;
-    PM_TRY(scratch.failed ? PM_NO_MEMORY : pm_arena_status(arena));
-
-    int64_t n_edges = list_edges(plan, place, order, arcs, tails);
-    for (int64_t e = 0; e < n_edges; e++) {
-        pm_arc_view arc = arcs[e];
-        ends[2 * e] = place[arc.neighbour], ends[2 * e + 1] = tails[e];
-        forward[e] = arc.outgoing ? arc.back : arc.ahead, backward[e] = arc.outgoing ? arc.ahead : arc.back;
-        lanes->start[e] = (int16_t)(arc.outgoing ? -plan->flow[arc.flow] : plan->flow[arc.flow]);
+    PM_TRY(pm_order_init(&order, &plan->network, 0, arena));
+    lanes->place = order.place;
+    for (int32_t at = 0; at < n; at++) {
+        int32_t i = order.node[at];
+        if (plan->network.edges) pm_prefetch_arcs(order, &plan->network, at, n);
+        memcpy(lanes->costs + 2 * (int64_t)at, plan->terms.costs + 2 * (int64_t)i, 2 * sizeof(double));
+        for (int32_t rank = 0, degree = pm_degree(&plan->network, i); rank < degree; rank++) {
+            pm_arc_view arc = pm_arc_at(&plan->network, &plan->capacities, i, rank);
+            if (arc.neighbour < 0 || order.place[arc.neighbour] >= at || arc.ahead + arc.back == 0) continue;
+            int64_t e = n_edges++;
+            ends[2 * e] = order.place[arc.neighbour], ends[2 * e + 1] = at;
+            forward[e] = arc.outgoing ? arc.back : arc.ahead,
+            backward[e] = arc.outgoing ? arc.ahead : arc.back;
+            lanes->start[e] = (int16_t)(arc.outgoing ? -plan->flow[arc.flow] : plan->flow[arc.flow]);
+            lanes->reach = PM_MAX(lanes->reach, at - ends[2 * e]);
+        }
     }
-    for (int64_t i = 0; i < n; i++)
-        memcpy(lanes->costs + 2 * (int64_t)place[i], plan->terms.costs + 2 * i, 2 * sizeof(double));
     PM_TRY(pm_network_of_edges(&lanes->network, n, n_edges, ends, arena));
     pm_capacities_init(&lanes->capacities, &lanes->network, forward, backward, arena);
     PM_TRY(pm_arena_status(arena));
@@ -74,7 +56,6 @@ int pm_lanes_prepare(pm_binary_plan_data *plan, pm_run *run)
     PM_TRY(PM_KERNEL(run, pm_lanes_pilot)(plan, run));
 
 done:
-    pm_arena_free(&scratch);
     return status;
 }
 

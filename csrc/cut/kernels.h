@@ -40,6 +40,13 @@ PM_DECLARE_KERNEL(int, pm_sweep_list,
 /* Fills in the focus around the violations. */
 PM_DECLARE_KERNEL(void, pm_find_focus, (pm_cut * cut, int radius));
 
+/* Whether the bands are a grid that can be halved. */
+PM_DECLARE_KERNEL(bool, pm_can_coarsen, (const pm_network *network));
+
+/* Replaces the flow by one found on coarser grids, for the slopes at hand. A whole round must follow: it
+ * brings the flow within the limits, and sets the sides again. */
+PM_DECLARE_KERNEL(int, pm_start_coarsely, (pm_cut * cut, const pm_capacities *capacities, pm_run *run));
+
 /* Writes the set of nodes with label 1, and gives the sum of their gaps if there are any. */
 PM_DECLARE_KERNEL(double, pm_list_ones, (const pm_cut *cut, const float *gaps, uint32_t *set));
 

@@ -1,12 +1,12 @@
 /* Diffusion of one problem on an edge list. */
 #include "cut/rules.h"
 
-enum { CHUNK = 512, LEAST_SLICED = 8, VECTORS = PM_TILE / WIDTH };
+enum { STRIDE = 512, LEAST_SLICED = 8, VECTORS = PM_TILE / WIDTH };
 
 typedef struct {
     pm_cut *cut;
     const pm_capacities *capacities;
-    int done, sweeps;
+    int stages_left, sweeps;
 } job;
 
 /* Copies slopes, limits and flows to the slices at some places. The flows of hubs are left out. */
@@ -16,7 +16,7 @@ static void enter_slices(void *argument, int64_t first, int64_t end, pm_run *run
     const pm_slices slices = self->cut->slices;
     const int16_t *flow = self->cut->flow, *limits[2] = {self->capacities->ahead, self->capacities->back};
     (void)run;
-    for (int64_t at = first; at < end; at++) slices.slope[at] = self->cut->slope[slices.node[at]];
+    for (int64_t at = first; at < end; at++) slices.slope[at] = self->cut->slope[slices.order.node[at]];
     int64_t from = slices.start[first / PM_TILE], to = slices.start[pm_ceil_div(end, PM_TILE)];
     for (int64_t cell = from; cell < to; cell++) {
         uint32_t edge = slices.arc[cell] / 2, outgoing = slices.arc[cell] & 1;
@@ -43,40 +43,26 @@ static void leave_slices(void *argument, int64_t first, int64_t end, pm_run *run
     }
 }
 
-/* Four values share a store, lowest first. */
-PM_INLINE void gather(const int16_t *values, const int32_t *places, int64_t count, int16_t *restrict gathered)
-{
-    for (int64_t t = 0; t < count; t += 4) {
-        uint64_t four = 0;
-        for (int k = 0; k < 4; k++) four |= (uint64_t)(uint16_t)values[places[t + k]] << 16 * k;
-        memcpy(gathered + t, &four, sizeof four);
-    }
-}
-
 /* Moves the flows by the last pressures, if there are any, and then the pressures. */
-static void sweep_slices(void *argument, int64_t first, int64_t end, pm_run *run)
+PM_INLINE void sweep_slices(const job *self, int done, bool moving, int64_t first, int64_t end)
 {
-    const job *self = argument;
     const pm_slices slices = self->cut->slices;
-    const int16_t *shown = slices.shown[self->done & 1];
-    int16_t *showing = slices.shown[~self->done & 1], others[CHUNK],
-            kept = retention(PM_MAX(self->sweeps - self->done, 1));
-    vector retained = v_all(self->done ? kept : 0), share = v_all(gain_share(kept));
-    int64_t cell = slices.start[first / PM_TILE], last = slices.start[pm_ceil_div(end, PM_TILE)], at = CHUNK;
-    (void)run;
+    const int16_t *shown = slices.shown[done & 1];
+    int16_t *showing = slices.shown[~done & 1], kept = retention(PM_MAX(self->sweeps - done, 1));
+    vector retained = v_all(done ? kept : 0), share = v_all(gain_share(kept));
+    int64_t cell = slices.start[first / PM_TILE];
     for (int64_t i = first; i < end; i += PM_TILE) {
         vector excess[VECTORS], own[VECTORS];
         for (int v = 0; v < VECTORS; v++)
             excess[v] = v_load(slices.slope + i + v * WIDTH), own[v] = v_load(shown + i + v * WIDTH);
         for (int64_t stop = slices.start[i / PM_TILE + 1]; cell < stop;) {
-            if (at == CHUNK && self->done)
-                gather(shown, slices.other + cell, PM_MIN(CHUNK, last - cell), others), at = 0;
             for (int v = 0; v < VECTORS; v++, cell += WIDTH) {
                 vector inflow = v_load(slices.inflow + cell);
-                if (self->done) {
-                    inflow = next_flow(inflow, v_load(others + at), own[v], v_load(slices.gain + cell),
-                                       v_load(slices.lowest + cell), v_load(slices.highest + cell));
-                    v_store(slices.inflow + cell, inflow), at += WIDTH;
+                if (moving) {
+                    inflow = next_flow(inflow, v_gather(shown, slices.other + cell), own[v],
+                                       v_load(slices.gain + cell), v_load(slices.lowest + cell),
+                                       v_load(slices.highest + cell));
+                    v_store(slices.inflow + cell, inflow);
                 }
                 excess[v] = v_add_saturating(excess[v], inflow);
             }
@@ -87,6 +73,44 @@ static void sweep_slices(void *argument, int64_t first, int64_t end, pm_run *run
         }
     }
 }
+
+static void sweep_stage(void *argument, int stages_left, int64_t first, int64_t end, pm_run *run)
+{
+    const job *self = argument;
+    (void)run;
+    if (stages_left > self->sweeps)
+        sweep_slices(self, 0, false, first, end);
+    else
+        sweep_slices(self, self->sweeps + 1 - stages_left, true, first, end);
+}
+
+static void sweep_block(void *argument, int64_t first, int64_t end, pm_run *run)
+{
+    sweep_stage(argument, ((job *)argument)->stages_left, first, end, run);
+}
+
+/* As a wavefront where edges are short, and else one sweep at a time. */
+static int sweep_all(job *self, pm_run *run)
+{
+    const pm_slices *slices = &self->cut->slices;
+    int64_t n_slices = pm_tile_count(self->cut->network), n = n_slices * PM_TILE;
+    pm_wavefront wave = {
+        sweep_stage, NULL, self, n, STRIDE, slices->reach, 8 * n + 12 * slices->start[n_slices]};
+    if (8 * slices->reach < n) return pm_wavefront_run(&wave, self->sweeps + 1, run);
+    int status = PM_OK;
+    for (self->stages_left = self->sweeps + 1; self->stages_left; self->stages_left--) {
+        PM_TRY(pm_for_blocks(run, n, sweep_block, self));
+        if (self->cut->network->n_flows > PM_BLOCK) PM_TRY(pm_poll(run));
+    }
+done:
+    return status;
+}
+
+/* Takes the edges from four places in turn. Neighbours in a list often share a node, and would wait for each
+ * other. */
+#define EACH_EDGE(e, count)                                                                                  \
+    for (int64_t part = pm_ceil_div(count, 4), turn = 0; turn < part; turn++)                                \
+        for (int64_t e = turn; e < (count); e += part)
 
 /* Evens out the ends of one edge after another. Weak edges need no more, and this needs no slices.
  * Sums wrap around at a node with very many edges, which only spoils a guess. */
@@ -101,8 +125,8 @@ static void even_out(pm_cut *cut, const pm_capacities *capacities, int sweeps)
         if (flow[e])
             excess[network.edges[2 * e]] -= (uint32_t)flow[e],
                 excess[network.edges[2 * e + 1]] += (uint32_t)flow[e];
-    while (sweeps--)
-        for (int64_t e = 0; e < network.n_flows; e++) {
+    while (sweeps--) EACH_EDGE(e, network.n_flows)
+        {
             int32_t from = network.edges[2 * e], to = network.edges[2 * e + 1], old = flow[e];
             int32_t wanted = old + ((int32_t)(excess[from] - excess[to]) >> 1);
             wanted = PM_MIN(wanted, ahead[e]), wanted = PM_MAX(wanted, -back[e]);
@@ -118,7 +142,8 @@ static void find_sides(pm_cut *cut, const pm_capacities *capacities)
     const pm_capacities own = *capacities;
     const double *costs = cut->costs;
     double *excess = memset(cut->excess, 0, (size_t)network.n * sizeof *excess);
-    for (int64_t e = 0; e < network.n_flows; e++) {
+    EACH_EDGE(e, network.n_flows)
+    {
         double flow =
             costs ? pm_real_flow(cut->flow[e], own.unit, own.forward[e], own.backward[e]) : cut->flow[e];
         excess[network.edges[2 * e]] -= flow, excess[network.edges[2 * e + 1]] += flow;
@@ -154,10 +179,7 @@ int PM_ISA(pm_sweep_list)(pm_cut *cut, const pm_capacities *capacities, int swee
         if (!cut->slices.start) PM_TRY(pm_slices_build(&cut->slices, cut->network, cut->finisher.arena));
         PM_TRY(pm_arena_status(cut->finisher.arena));
         if (!cut->slices.loaded) PM_TRY(pm_for_blocks(run, n, enter_slices, &self));
-        for (; self.done <= sweeps; self.done++) {
-            PM_TRY(pm_for_blocks(run, n, sweep_slices, &self));
-            if (cut->network->n_flows > PM_BLOCK) PM_TRY(pm_poll(run));
-        }
+        PM_TRY(sweep_all(&self, run));
         PM_TRY(pm_for_blocks(run, n, leave_slices, &self));
     }
     cut->slices.loaded = sweeps >= LEAST_SLICED;

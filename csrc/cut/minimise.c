@@ -2,7 +2,7 @@
 #include "base/bits.h"
 #include "cut/kernels.h"
 
-enum { LEAST_BUDGET = 1024, BATCHES = 8, POLL_TILES = 4096 };
+enum { LEAST_BUDGET = 1024, BATCHES = 8, POLL_TILES = 4096, SWEEPS_AFTER_COARSE = 40 };
 
 static int settle_doubts(pm_cut *cut, pm_run *run)
 {
@@ -66,15 +66,27 @@ static double likely_steps(const pm_cut *cut, int64_t violations, int sweeps)
     return 64 * (double)violations + (double)clear * (64 + 8 * PM_MIN(sweeps, 128));
 }
 
-/* Where most of a grid has no excess yet, as between scribbles, flow must cross it. Gives about how many
- * sweeps that takes, or else 0. */
-static int64_t sweeps_to_cross(const pm_cut *cut)
+/* Whether coarser grids would help: by a sample's capacity for each unit of slope, flow passes many nodes. */
+static bool flows_far(const pm_cut *cut, const pm_capacities *capacities, pm_run *run)
 {
-    int64_t n = cut->network->n, reach = cut->network->reach, blank = 0;
+    const pm_network *network = cut->network;
+    int64_t carried = 0, supplied = 0;
+    if (!pm_can_focus(network) || !PM_KERNEL(run, pm_can_coarsen)(network)) return false;
+    for (uint32_t k = 0; k < (uint32_t)PM_MIN(network->n / 64, 512); k++) {
+        int64_t i = pm_sampled_node(network, k), total = 0;
+        for (int64_t at = i; at < network->n_flows; at += network->plane)
+            total += PM_MIN(capacities->ahead[at], capacities->back[at]);
+        carried += total, supplied += PM_MIN(PM_MAX(cut->slope[i], -cut->slope[i]), total);
+    }
+    return carried > 8 * supplied;
+}
+
+/* Where there is no excess yet, as between scribbles, violations show nothing of the work to come. */
+static bool is_blank(const pm_cut *cut)
+{
+    int64_t blank = 0;
     for (int64_t t = 0; t < pm_tile_count(cut->network); t++) blank += cut->doubted[t] == UINT32_MAX;
-    if (!pm_can_focus(cut->network) || 2 * blank < pm_tile_count(cut->network)) return 0;
-    bool volume = reach > 16 * (n / reach);
-    return (int64_t)(1.25 * (volume ? sqrt((double)reach) : (double)PM_MAX(reach, n / reach)));
+    return 3 * blank > pm_tile_count(cut->network);
 }
 
 typedef struct {
@@ -85,32 +97,47 @@ typedef struct {
     int64_t most_violations;
 } pace;
 
+/* A round on an edge list costs much to set up, so it is never short. */
+static int next_sweeps(const pm_network *network, int sweeps, pace own)
+{
+    double least = network->edges ? PM_CLIP(0.75 * sqrt(network->n), 32, 100) : 0;
+    return (int)PM_MIN(sweeps * own.growth + least, own.most_sweeps);
+}
+
 /* Leaves a slack of +inf if it comes to the pace's limits. */
 static int alternate(pm_cut *cut, const pm_cut_problem *problem, pace own, double *slack, pm_run *run)
 {
     const pm_network *network = cut->network;
+    const pm_capacities *capacities = problem->capacities;
     int status, sweeps = network->n_flows ? problem->sweeps : 0;
     int64_t violations, before = INT64_MAX;
     *slack = INFINITY;
-    PM_TRY(pm_cut_diffuse(cut, problem->capacities, problem, sweeps, &violations, run));
+    PM_TRY(pm_cut_diffuse(cut, capacities, problem, sweeps, &violations, run));
+    bool may_coarsen = !problem->start && sweeps && violations && flows_far(cut, capacities, run);
     while (sweeps > 0 && sweeps < own.most_sweeps && violations <= own.most_violations) {
-        int64_t crossing = before == INT64_MAX && !problem->start ? sweeps_to_cross(cut) : 0;
-        double wanted = PM_MAX(sweeps * own.growth + (network->edges ? 48 : 0), (double)crossing);
-        int next = (int)PM_MIN(wanted, own.most_sweeps),
-            radius = crossing ? next : 2 + (int)(next * own.radius);
-        double price =
-            cost_of_round(network, next, violations ? pm_cut_focus(cut, radius, run) : network->n_flows);
+        int next = next_sweeps(network, sweeps, own), radius = 2 + (int)(next * own.radius);
+        int64_t n_edges = violations ? pm_cut_focus(cut, radius, run) : network->n_flows;
+        bool blank = may_coarsen && violations && is_blank(cut);
         /* Where sweeps no longer thin the violations out, 16 bits are too few. */
         bool stalled = sweeps >= 64 && violations > 0.85 * (double)before;
-        double budget = own.patience * price * (stalled ? 2 : 1) + LEAST_BUDGET;
-        if (stalled || likely_steps(cut, violations, sweeps) <= budget) {
-            PM_TRY(finish(cut, problem, budget, slack, run));
+        double budget =
+            own.patience * cost_of_round(network, next, n_edges) * (stalled ? 2 : 1) + LEAST_BUDGET;
+        /* On an edge list the finish cannot give up early, so it starts late and then goes on. */
+        double risk = network->edges && sweeps < 8 ? 2 : 1;
+        if (!blank && (stalled || risk * likely_steps(cut, violations, sweeps) <= budget)) {
+            PM_TRY(finish(cut, problem, budget * (network->edges ? 4 : 1), slack, run));
             if (*slack < INFINITY) break;
             /* Sides in doubt that it corrected can be violations too. */
             pm_cut_focus(cut, radius, run);
         }
-        before = violations, sweeps = next;
-        PM_TRY(pm_cut_diffuse_again(cut, problem->capacities, sweeps, &violations, run));
+        if (may_coarsen && (blank || n_edges > 0.35 * (double)network->n_flows)) {
+            may_coarsen = false, before = INT64_MAX, sweeps = PM_MAX(problem->sweeps, SWEEPS_AFTER_COARSE);
+            PM_TRY(PM_KERNEL(run, pm_start_coarsely)(cut, capacities, run));
+            PM_TRY(pm_cut_diffuse(cut, capacities, NULL, sweeps, &violations, run));
+        } else {
+            before = violations, sweeps = next;
+            PM_TRY(pm_cut_diffuse_again(cut, capacities, sweeps, &violations, run));
+        }
     }
 done:
     return status;

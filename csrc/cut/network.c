@@ -111,10 +111,7 @@ double pm_choose_unit(const pm_network *network, const pm_capacities *capacities
     histogram slopes = {.count = 0}, totals = {.count = 0};
     int32_t n_samples = PM_MIN(network->n, PM_CLIP(network->n / 16, 32, 512));
     for (uint32_t k = 0; k < (uint32_t)n_samples; k++) {
-        /* Golden-ratio steps do not fall in line with the rows of a grid. */
-        int32_t i = n_samples == network->n
-                        ? (int32_t)k
-                        : (int32_t)((uint64_t)(k * 0x9e3779b9u) * (uint64_t)network->n >> 32);
+        int32_t i = n_samples == network->n ? (int32_t)k : pm_sampled_node(network, k);
         double slope = fabs(costs[2 * (int64_t)i + 1] - costs[2 * (int64_t)i]) + noise, total = 0;
         for (int32_t rank = 0, degree = pm_degree(network, i); rank < degree; rank++) {
             pm_arc_view arc = pm_arc_at(network, capacities, i, rank);
@@ -127,7 +124,7 @@ double pm_choose_unit(const pm_network *network, const pm_capacities *capacities
     /* A node's excess matters only up to its total capacity, but slopes must not round to nothing. */
     double range = totals.count ? quantile(&totals, 0.9) : 1;
     if (slopes.count) range = PM_MIN(range, 512 * quantile(&slopes, 0.5));
-    return range / 65536 * 1;
+    return range / 65536;
 }
 
 typedef struct {

@@ -50,6 +50,12 @@ int pm_network_of_steps(pm_network *network, int32_t n, int32_t n_steps, const i
 int pm_network_of_edges(pm_network *network, int32_t n, int64_t n_edges, const int32_t *edges,
                         pm_arena *arena);
 
+/* Golden-ratio steps do not fall in line with the rows of a grid. */
+PM_INLINE int32_t pm_sampled_node(const pm_network *network, uint32_t k)
+{
+    return (int32_t)((uint64_t)(k * 0x9e3779b9u) * (uint64_t)network->n >> 32);
+}
+
 /* Flows are diffused as 16-bit multiples of `unit`. A flow g stands for g * unit clipped to the true
  * capacities, so every g is feasible, and one at its rounded-up limit saturates the edge exactly. */
 enum { PM_FLOW_LIMIT = 32767 };

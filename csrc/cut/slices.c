@@ -1,5 +1,7 @@
 #include "cut/slices.h"
 
+enum { IN_CACHE = 8192 }; /* nodes */
+
 /* A hub pads its slice to its own length. One with a good part of all edges is left out, flows and all. */
 PM_INLINE int32_t most_degree(const pm_network *network) { return (int32_t)(256 + network->n_flows / 8); }
 
@@ -8,30 +10,35 @@ PM_INLINE int32_t swept_degree(const pm_network *network, int32_t i)
     return pm_degree(network, i) <= most_degree(network) ? pm_degree(network, i) : 0;
 }
 
-/* By falling degree, so that a slice's first node has the most arcs. */
-static int sort_nodes(pm_slices *self, const pm_network *network, pm_arena *arena)
+/* Breadth first, and then by falling degree, so that a slice's first node has the most arcs. The runs that
+ * are sorted are long enough that padding adds at most one cell a node. */
+static int order_nodes(pm_order *order, const pm_network *network, pm_arena *arena)
 {
-    int32_t most = 0;
-    for (int32_t i = 0; i < network->n; i++) most = PM_MAX(most, swept_degree(network, i));
-    int32_t *next = PM_NEW(arena, int32_t, most + 1);
-    if (!next) return PM_NO_MEMORY;
-    for (int32_t i = 0; i < network->n; i++) next[swept_degree(network, i)]++;
-    for (int32_t degree = most, at = 0; degree >= 0; degree--)
-        at += next[degree], next[degree] = at - next[degree];
-    for (int32_t i = 0; i < network->n; i++)
-        self->node[self->place[i] = next[swept_degree(network, i)]++] = i;
+    int32_t n = network->n, most = 0;
+    for (int32_t i = 0; i < n; i++) most = PM_MAX(most, swept_degree(network, i));
+    int64_t window = PM_MIN(n <= IN_CACHE ? n : PM_TILE * (int64_t)PM_MAX(most, 32), n);
+    int32_t *next = PM_NEW(arena, int32_t, most + 1), *nodes = PM_NEW(arena, int32_t, window);
+    if (pm_order_init(order, network, window, arena) != PM_OK) return PM_NO_MEMORY;
+    for (int64_t first = 0; first < n; first += window) {
+        int64_t count = PM_MIN(window, n - first);
+        memcpy(nodes, order->node + first, (size_t)count * sizeof *nodes);
+        memset(next, 0, (size_t)(most + 1) * sizeof *next);
+        for (int64_t k = 0; k < count; k++) next[swept_degree(network, nodes[k])]++;
+        for (int32_t degree = most, at = (int32_t)first; degree >= 0; degree--)
+            at += next[degree], next[degree] = at - next[degree];
+        for (int64_t k = 0; k < count; k++)
+            order->node[order->place[nodes[k]] = next[swept_degree(network, nodes[k])]++] = nodes[k];
+    }
     return PM_OK;
 }
 
 int pm_slices_build(pm_slices *self, const pm_network *network, pm_arena *arena)
 {
     int64_t n = network->n, n_slices = pm_ceil_div(n, PM_TILE);
-    *self = (pm_slices){.place = PM_NEW(arena, int32_t, n),
-                        .node = PM_NEW(arena, int32_t, n),
-                        .start = PM_NEW(arena, int64_t, n_slices + 1)};
-    if (arena->failed || sort_nodes(self, network, arena) != PM_OK) return PM_NO_MEMORY;
+    *self = (pm_slices){.start = PM_NEW(arena, int64_t, n_slices + 1)};
+    if (order_nodes(&self->order, network, arena) != PM_OK) return PM_NO_MEMORY;
     for (int64_t s = 0; s < n_slices; s++)
-        self->start[s + 1] = self->start[s] + PM_TILE * swept_degree(network, self->node[s * PM_TILE]);
+        self->start[s + 1] = self->start[s] + PM_TILE * swept_degree(network, self->order.node[s * PM_TILE]);
 
     int64_t n_cells = self->start[n_slices];
     self->other = PM_NEW(arena, int32_t, n_cells), self->arc = PM_NEW(arena, uint32_t, n_cells);
@@ -42,15 +49,19 @@ int pm_slices_build(pm_slices *self, const pm_network *network, pm_arena *arena)
         *by_node[k] = PM_NEW(arena, int16_t, n_slices *PM_TILE);
     if (arena->failed) return PM_NO_MEMORY;
     pm_slices own = *self;
-    for (int32_t i = 0, most = most_degree(network); i < n; i++) {
-        int64_t cell = self->start[self->place[i] / PM_TILE] + self->place[i] % PM_TILE;
+    for (int32_t at = 0, most = most_degree(network); at < n; at++) {
+        int64_t cell = own.start[at / PM_TILE] + at % PM_TILE;
+        int32_t i = own.order.node[at];
+        pm_prefetch_arcs(own.order, network, at, n);
         const pm_arc *arc = network->arcs + network->arc_start[i], *end = arc + swept_degree(network, i);
         for (; arc < end; arc++, cell += PM_TILE) {
-            own.other[cell] = own.place[arc->neighbour],
+            own.other[cell] = own.order.place[arc->neighbour],
+            own.reach = PM_MAX(own.reach, own.other[cell] - at);
             own.arc[cell] = 2 * (uint32_t)arc->edge + arc->outgoing;
             /* An odd gain rounds the same way at both ends. */
             own.gain[cell] = pm_degree(network, arc->neighbour) <= most ? network->gain[arc->edge] | 1 : 0;
         }
     }
+    self->reach = pm_round_up(own.reach, PM_TILE);
     return PM_OK;
 }

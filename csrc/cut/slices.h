@@ -4,11 +4,12 @@
 #ifndef PM_SLICES_H
 #define PM_SLICES_H
 
-#include "cut/network.h"
+#include "cut/order.h"
 
 typedef struct {
-    int32_t *place, *node; /* of each node among the slices, and at each place */
-    int64_t *start;        /* each slice's first cell */
+    pm_order order;
+    int64_t reach;  /* no edge spans more places; in whole slices */
+    int64_t *start; /* each slice's first cell */
     /* By cell. One without an arc has no gain. */
     int32_t *other; /* the neighbour's place */
     uint32_t *arc;  /* twice the edge, plus 1 at its first end */

@@ -49,6 +49,12 @@ PM_INLINE uint32_t v_signs(vector values)
     for (int l = 0; l < WIDTH; l++) signs |= (uint32_t)(values.lane[l] < 0) << l;
     return signs;
 }
+PM_INLINE vector v_gather(const int16_t *values, const int32_t *places)
+{
+    vector gathered;
+    for (int l = 0; l < WIDTH; l++) gathered.lane[l] = values[places[l]];
+    return gathered;
+}
 
 #define v_pairs(twice) v_all((int16_t)(twice))
 
@@ -71,6 +77,14 @@ PM_INLINE uint32_t v_signs(vector values)
 {
     static const uint16_t bits[WIDTH] = {1, 2, 4, 8, 16, 32, 64, 128};
     return vaddvq_u16(vandq_u16(vcltzq_s16(values), vld1q_u16(bits)));
+}
+PM_INLINE vector v_gather(const int16_t *values, const int32_t *places)
+{
+#define PUT(l) lanes = vld1q_lane_s16(values + places[l], lanes, l)
+    vector lanes = vld1q_dup_s16(values + places[0]);
+    PUT(1), PUT(2), PUT(3), PUT(4), PUT(5), PUT(6), PUT(7);
+#undef PUT
+    return lanes;
 }
 
 #else
@@ -111,6 +125,28 @@ PM_INLINE uint32_t v_signs(vector values)
 #else
     /* Packing works within each 128 bits, so with AVX2 the middle two bytes hold all the signs. */
     return (uint32_t)X86(movemask_epi8)(X86(packs_epi16)(values, values)) >> 8 & 0xffff;
+#endif
+}
+/* No instruction gathers 16-bit values. */
+PM_INLINE __m128i gather_eight(const int16_t *values, const int32_t *places)
+{
+#define PUT(l) lanes = _mm_insert_epi16(lanes, values[places[l]], l)
+    __m128i lanes = _mm_cvtsi32_si128((uint16_t)values[places[0]]);
+    PUT(1), PUT(2), PUT(3), PUT(4), PUT(5), PUT(6), PUT(7);
+#undef PUT
+    return lanes;
+}
+#define GATHER_SIXTEEN(values, places)                                                                       \
+    _mm256_set_m128i(gather_eight(values, places + 8), gather_eight(values, places))
+PM_INLINE vector v_gather(const int16_t *values, const int32_t *places)
+{
+#ifdef X86_HAS_MASKS
+    return _mm512_inserti64x4(_mm512_castsi256_si512(GATHER_SIXTEEN(values, places)),
+                              GATHER_SIXTEEN(values, places + 16), 1);
+#elif defined(__AVX2__) && PM_MOST_WIDTH >= 16
+    return GATHER_SIXTEEN(values, places);
+#else
+    return gather_eight(values, places);
 #endif
 }
 #ifdef __AVX2__

@@ -81,6 +81,50 @@ def test_scribbles_with_no_evidence_between_them(shape):
     assert_exact(build(rng, slopes, lambda size: np.round(rng.random(size), 1)), 1e-8)
 
 
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((301, 283), {}),
+        ((150, 143), {"connectivity": 8}),
+        ((9, 1201), {}),
+        ((37, 33, 35), {}),
+        ((3, 70, 61), {}),
+        ((95, 90), {"offsets": [(0, 1), (1, 0), (2, -3), (0, 2)]}),
+        ((5001,), {"offsets": [(1,), (2,)]}),
+    ],
+)
+@pytest.mark.parametrize("one_way", [False, True])
+def test_flow_that_crosses_the_grid_starts_on_coarser_ones(shape, options, one_way):
+    rng, unary = np.random.default_rng(5), np.zeros((*shape, 2))
+    unary[(*(slice(2, 6),) * len(shape), 0)] = unary[(*(slice(-6, -2),) * len(shape), 1)] = 1e4
+    edges = pm.MRF.grid(unary, **options).edges
+    tables = np.zeros((len(edges), 2, 2))
+    tables[:, 0, 1] = 0.3 + rng.random(len(edges))
+    tables[:, 1, 0] = 0.3 + rng.random(len(edges)) if one_way else tables[:, 0, 1]
+    graph = maxflow.Graph[float]()
+    nodes = graph.add_grid_nodes(shape)
+    graph.add_edges(*edges.T, tables[:, 0, 1], tables[:, 1, 0])
+    graph.add_grid_tedges(nodes, unary[..., 1], unary[..., 0])
+    if one_way:
+        model = pm.MRF.grid(unary, tables, **options)
+    else:
+        model = pm.MRF(unary.reshape(-1, 2), edges, weights=tables[:, 0, 1])
+    alone, shared = (pm.solve(model, "graphcut", workers=workers) for workers in (1, 2))
+    assert alone.optimal
+    assert alone.energy == pytest.approx(graph.maxflow(), rel=1e-11)
+    assert np.array_equal(alone.labels, shared.labels)
+
+
+def test_a_large_graph_numbered_at_random():
+    rng, side = np.random.default_rng(6), 190
+    edges = rng.permutation(side**2)[pm.MRF.grid(np.zeros((side, side, 2))).edges]
+    edges = edges[rng.random(len(edges)) < 0.9]
+    model = pm.MRF(rng.normal(size=(side**2, 2)), edges, weights=3 * rng.random(len(edges)))
+    assert_exact(model, 1e-7)
+    alone, shared = (pm.perturb(model, 3, rng=1, workers=workers) for workers in (1, 2))
+    assert np.array_equal(alone.values, shared.values)
+
+
 def test_a_complete_graph_and_one_with_hubs():
     rng = np.random.default_rng(3)
     complete = np.transpose(np.triu_indices(280, 1))
