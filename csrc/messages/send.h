@@ -13,6 +13,10 @@ static int style_of(const pm_network *network)
     return network->reach == 1 ? LEAST_POTTS : LEAST_BAND;
 }
 
+/* The processor fetches ahead only along addresses that keep their direction. So a backward pass, whose
+ * `step` is negative, counts ports and asks for rows downwards too. */
+PM_INLINE int64_t in_order(int64_t step, int64_t t, int64_t count) { return step < 0 ? count - 1 - t : t; }
+
 /* The unary costs plus the messages of `n_ports` ports. */
 PM_INLINE void sum_belief(const visitor *self, int64_t index, int64_t count, const pm_port *ports,
                           int32_t n_ports)
@@ -87,9 +91,8 @@ PM_INLINE void send_odds(const visitor *self, const pairing *pair, real *restric
     }
 }
 
-/* Gives in `least` what it took off the message. Blocks may descend while their rows ascend, which the
- * processor's own prefetching does not follow. So this asks, in the order of the pass, for what lies `ahead`
- * rows of costs and `bundles_ahead` rows of messages from its own. */
+/* Gives in `least` what it took off the message. It asks for what lies `ahead` rows of costs and
+ * `bundles_ahead` rows of messages from its own. */
 PM_INLINE void send(const visitor *self, int style, int fixed, int64_t index, const pm_port *port,
                     int64_t ahead, int64_t bundles_ahead, real *restrict least)
 {
@@ -101,7 +104,7 @@ PM_INLINE void send(const visitor *self, int style, int fixed, int64_t index, co
     PREFETCH(weights, bundles_ahead * WIDTH), PREFETCH(network->shares, (index + ahead) * WIDTH);
     EACH_LANE(l) shares[l] = network->shares[AT(index)] * (1 - self->greed) + self->greed, low[l] = infinity;
     EACH_LABEL(a, pair.n_in) {
-        int64_t next = ahead < 0 ? pair.n_in - 1 - a : a;
+        int64_t next = in_order(ahead, a, pair.n_in);
         PREFETCH(message, (bundles_ahead * pair.n_in + next) * WIDTH);
         PREFETCH((real *)self->sweep->costs, ((index + ahead) * pair.n_in + next) * WIDTH);
         EACH_LANE(l) {
@@ -172,7 +175,9 @@ static void receive(const visitor *self, const pm_port *port, int64_t count, int
     prefetch_sources(network, port, step, messages, count);
     if (network->sends_rows)
         EACH_LABEL(a, count)
-            PM_PREFETCH_TO_WRITE(messages, port->message + (step * 2 * PORTS_AHEAD * count + a) * WIDTH);
+            PM_PREFETCH_TO_WRITE(messages,
+                                 port->message +
+                                     (step * 2 * PORTS_AHEAD * count + in_order(step, a, count)) * WIDTH);
     gather(network, sources, count, messages, messages + port->message);
 }
 
@@ -200,11 +205,10 @@ PM_INLINE void coast(const visitor *self, int64_t count, const pm_block_info *bl
 PM_INLINE void settle(const visitor *self, int64_t count, const pm_block_info *block)
 {
     real *restrict change = self->lanes->change, damping = (real)self->sweep->damping;
-    for (const pm_port *port = self->network->ports + block->port, *end = port + block->n_later; port < end;
-         port++) {
+    for (int64_t p = block->n_later - 1; p >= 0; p--) {
+        const pm_port *port = self->network->ports + block->port + p;
         real *restrict now = (real *)self->sweep->messages + port->message;
         real *restrict before = (real *)self->sweep->previous + port->message;
-        /* Downwards like the blocks, so that the processor fetches ahead. */
         for (int64_t a = count - 1; a >= 0; a--) {
             PREFETCH(before, (a - count - LABELS_AHEAD) * WIDTH);
             EACH_LANE(l) {
@@ -250,7 +254,7 @@ PM_INLINE void pass_messages(const visitor *self, int style, int fixed, int32_t 
     int step = backward ? -1 : 1;
     int64_t ahead = step * (1 + 24 / network->model->n_labels);
     for (int64_t t = 0; t < last - first; t++) {
-        int64_t index = backward ? last - 1 - t : first + t;
+        int64_t index = first + in_order(step, t, last - first);
         const pm_block_info *block = &network->blocks[index];
         const pm_port *ports = network->ports + block->port;
         const pm_port *from = ports + (backward ? 0 : block->n_later),
@@ -259,8 +263,10 @@ PM_INLINE void pass_messages(const visitor *self, int style, int fixed, int32_t 
                 n_sent = backward ? block->n_earlier : block->n_later;
         int64_t count = label_count(fixed, block->n_labels);
         prefetch_wiring(network, index, step);
-        for (int32_t p = 0; WIDTH > 1 && p < n_ports - n_sent; p++)
-            if (gathers(from + p)) receive(self, from + p, count, step);
+        for (int32_t p = 0; WIDTH > 1 && p < n_ports - n_sent; p++) {
+            const pm_port *port = from + in_order(step, p, n_ports - n_sent);
+            if (gathers(port)) receive(self, port, count, step);
+        }
         if (coasts) coast(self, count, block, momentum);
         if (settles) settle(self, count, block);
         sum_belief(self, index, count, ports, n_ports);
@@ -271,6 +277,6 @@ PM_INLINE void pass_messages(const visitor *self, int style, int fixed, int32_t 
         }
         real least[WIDTH];
         for (int32_t p = 0; p < n_sent; p++)
-            send(self, style, fixed, index, to + p, ahead, ahead * n_sent, least);
+            send(self, style, fixed, index, to + in_order(step, p, n_sent), ahead, ahead * n_sent, least);
     }
 }

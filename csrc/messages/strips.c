@@ -119,7 +119,6 @@ static frame frame_along(const pm_model *model, int axis, double work)
 static void list_ways(builder *self)
 {
     const pm_model *model = self->wiring->network->model;
-
     for (int64_t d = 0; d < model->n_offsets; d++) {
         const int32_t *offset = model->offsets + 3 * d;
         if (!fits_grid(model, offset)) continue;

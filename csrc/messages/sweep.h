@@ -77,8 +77,9 @@ PM_DECLARE_KERNEL(bool, pm_softmin_rows, (double *costs, int64_t n_rows, int64_t
 /* Zero messages, in `arena`. */
 int pm_sweep_open(pm_sweep *sweep, const pm_network *network, pm_arena *arena);
 
-/* Does the passes with one start of the run's threads. `change` is the last pass's to settle, and the other
- * totals are sums. `scratch` has pm_scratch_size doubles for each of pm_sweep_threads. */
+/* Does the passes, and sums the energy if the last chooses labels, with one start of the run's threads.
+ * `change` is the last pass's to settle, and the other totals are sums. `scratch` has pm_scratch_size doubles
+ * for each of pm_sweep_threads. */
 int pm_sweep_run(pm_sweep *sweep, const uint8_t *passes, int n_passes, double *scratch, pm_totals *totals,
                  pm_run *run);
 

@@ -1,4 +1,5 @@
 /* The order in which the searches are tried, for one solve and for many. */
+#include "base/range.h"
 #include "messages/survey.h"
 #include "search/search.h"
 
@@ -18,12 +19,8 @@ static double energy_of(const pm_landscape *landscape, const int32_t *labels, co
 static double least_unary(const pm_model *model)
 {
     double total = 0;
-    for (int64_t i = 0; i < model->n; i++) {
-        double least = INFINITY;
-        for (int32_t a = 0; a < model->n_labels; a++)
-            least = PM_MIN(least, model->unary[i * model->n_labels + a]);
-        total += least;
-    }
+    for (int64_t i = 0; i < model->n; i++)
+        total += pm_range_of(model->unary + i * model->n_labels, model->n_labels).least;
     return total;
 }
 
