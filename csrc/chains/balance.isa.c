@@ -1,10 +1,13 @@
 /* Moves cost between a lattice's variables and edges, by min-sum messages. */
 #include "chains/lattice.h"
 
+#include "base/range.h"
+
 /* In nats: balancing ends when as many passes again would not raise its lower bound by this much. */
 #define SETTLED 0.25
 /* In nats: a tile rests while no message in it or beside it changes by more in all. */
 #define STILL 1e-2
+#define SOFTEST 0.5
 enum {
     LEAST_PASSES = 10,
     EVEN_PASSES = 8,
@@ -25,6 +28,7 @@ typedef struct {
     const pm_lattice_costs *costs;
     double *messages; /* by variable, side and label: what that side's edge tells the variable */
     double *scratch;  /* by band */
+    float *softness;  /* by variable, for its edges down and to the right: the scale that messages see */
     tile *tiles;
     int64_t *progress, n_down, n_across;
     int number;
@@ -64,10 +68,11 @@ PM_INLINE double send(pass *self, int64_t i, int side, int k, double share, cons
 {
     const double *table = table_on(self->costs, i, side, k), *in = self->messages + (i * N_SIDES + side) * k;
     int along = side < DOWN ? 1 : k, across = side < DOWN ? k : 1;
-    for (int b = 0; b < k; b++) sent[b] = table[b * across] + (share * belief[0] - in[0]);
+    double scale = self->softness[2 * (side < DOWN ? neighbour(self->costs, i, side) : i) + side % 2];
+    for (int b = 0; b < k; b++) sent[b] = scale * table[b * across] + (share * belief[0] - in[0]);
     for (int a = 1; a < k; a++) {
         double given = share * belief[a] - in[a];
-        for (int b = 0; b < k; b++) sent[b] = PM_MIN(sent[b], table[a * along + b * across] + given);
+        for (int b = 0; b < k; b++) sent[b] = PM_MIN(sent[b], scale * table[a * along + b * across] + given);
     }
     double least = least_of(sent, k);
     double *out = self->messages + (neighbour(self->costs, i, side) * N_SIDES + (side ^ 2)) * k;
@@ -171,6 +176,17 @@ static void settle(const pass *self, int64_t y, int64_t x, double *restrict beli
     for (int a = 0; a < k; a++) costs->own[i * k + a] = kept * (belief[a] - least);
 }
 
+/* Heat lets a wall between two labels wander, which lowers its cost w to w + ln tanh(w / 2) (Onsager 1944).
+ * Balanced at the full cost, the rows on one side of a long wall would misjudge it by many nats. */
+static void soften(const double *tables, int64_t count, int64_t size, float *softness)
+{
+    for (int64_t i = 0; i < count; i++) {
+        pm_range range = pm_range_of(tables + i * size, size);
+        double w = PM_MAX(range.greatest - range.least, 0.1), odds = pm_exp(-w);
+        softness[2 * i] = (float)PM_MAX(1 + pm_log((1 - odds) / (1 + odds)) / w, SOFTEST);
+    }
+}
+
 int PM_ISA(pm_lattice_balance)(const pm_lattice_costs *costs, int most_passes, pm_run *run)
 {
     pm_arena arena = {0};
@@ -182,8 +198,11 @@ int PM_ISA(pm_lattice_balance)(const pm_lattice_costs *costs, int most_passes, p
     self.messages = PM_NEW(&arena, double, N_SIDES * k * costs->height * costs->width);
     self.scratch = PM_NEW(&arena, double, scratch_size(k) * n_bands);
     self.tiles = PM_NEW(&arena, tile, n_tiles), self.progress = PM_NEW(&arena, int64_t, n_bands);
+    int64_t n = (int64_t)costs->height * costs->width;
+    self.softness = PM_NEW(&arena, float, 2 * n);
     int status;
     PM_TRY(pm_arena_status(&arena));
+    soften(costs->down, n, k * k, self.softness), soften(costs->right, n, k * k, self.softness + 1);
     double last = 0;
     for (int done = 0, n_passes = most_passes; done < n_passes + EVEN_PASSES; done++) {
         self.number = done, self.back = done % 2, self.even = done >= n_passes;

@@ -1,13 +1,10 @@
 /* Sums out a lattice row by row, keeping the result as a matrix product state of low rank. */
-#include "chains/lanes.h"
-
-#include "chains/lattice.h"
+#include "chains/matrices.h"
 
 /* No potential is 0, so that no row is a dead end and no product becomes subnormal. */
 #define MOST_COST 50.0
 /* The share of the squared norm that truncation may drop: just above rounding. */
 #define TOLERANCE 1e-13
-enum { HALF = 4, BLOCK = 2 * HALF };
 
 typedef struct {
     pm_lattice *lattice;
@@ -35,48 +32,7 @@ PM_INLINE void add_scaled(double *restrict sum, double scale, const double *rest
     for (int64_t t = 0; t < count; t++) sum[t] += scale * values[t];
 }
 
-PM_INLINE double dot(const double *a, const double *b, int64_t count)
-{
-    double sum = 0;
-    for (int64_t t = 0; t < count; t++) sum += a[t] * b[t];
-    return sum;
-}
-
 PM_INLINE void clear(double *values, int64_t count) { memset(values, 0, (size_t)count * sizeof *values); }
-
-/* product = a b, for a matrix a whose entry (r, t) is a[r * down + t * along]. The rows are short, so this
- * works in whole blocks of columns, and reads up to a block past the end of b. */
-PM_INLINE void multiply(double *restrict product, const double *a, int64_t down, int64_t along,
-                        const double *b, int64_t n_rows, int64_t n_inner, int64_t n_columns)
-{
-    for (int64_t r = 0; r < n_rows; r++)
-        for (int64_t first = 0; first < n_columns; first += BLOCK) {
-            double low[HALF] = {0}, high[HALF] = {0};
-            for (int64_t t = 0; t < n_inner; t++) {
-                double scale = a[r * down + t * along];
-                const double *values = b + t * n_columns + first;
-                PM_LANE_LOOP
-                for (int c = 0; c < HALF; c++)
-                    low[c] += scale * values[c], high[c] += scale * values[HALF + c];
-            }
-            /* What runs over into the next row is overwritten in its turn. */
-            int64_t at = r * n_columns + first, room = n_rows * n_columns - at;
-            if (room >= BLOCK)
-                memcpy(product + at, low, sizeof low), memcpy(product + at + HALF, high, sizeof high);
-            else
-                for (int c = 0; c < BLOCK; c++)
-                    if (c < room) product[at + c] = c < HALF ? low[c] : high[c - HALF];
-        }
-}
-
-static void normalise(double *values, int64_t count)
-{
-    /* Sizes order as their bits do, and a maximum of integers vectorises. */
-    int64_t most = (int64_t)pm_double_bits(1e-300);
-    for (int64_t t = 0; t < count; t++) most = PM_MAX(most, (int64_t)pm_double_bits(fabs(values[t])));
-    double scale = 1 / pm_bits_double((uint64_t)most);
-    for (int64_t t = 0; t < count; t++) values[t] *= scale;
-}
 
 /* The table of the edge from a site to the one `step` further on. */
 static void load_table(const pm_lattice *lattice, const double *tables, int64_t site, int64_t step,

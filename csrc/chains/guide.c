@@ -70,3 +70,29 @@ int pm_guide_weigh(const pm_guide *guide, const pm_sampler *sampler, const pm_ke
     weigh_job job = {guide, sampler, key, first_stream, states, log_weights};
     return pm_parallel(run, n_batches, weigh_batch, &job);
 }
+
+typedef struct {
+    const pm_guide *guide;
+    int64_t n_bands;
+    double *shares;
+} meet_job;
+
+static int meet_in_band(void *argument, int64_t band, pm_run *run)
+{
+    const meet_job *job = argument;
+    int64_t n_gaps = job->guide->ends->height - 1;
+    return PM_KERNEL(run, pm_guide_meet)(job->guide, n_gaps * band / job->n_bands,
+                                         n_gaps * (band + 1) / job->n_bands, job->shares, run);
+}
+
+int pm_guide_marginals(const pm_guide *guide, double *shares, pm_run *run)
+{
+    const pm_lattice *lattice = guide->ends;
+    if (lattice->height < 2) return PM_BAD_INPUT;
+    meet_job job = {guide, pm_team_size(run, lattice->height - 1), shares};
+    int status = pm_parallel(run, job.n_bands, meet_in_band, &job);
+    int64_t row = (int64_t)lattice->width * lattice->model->n_labels, all = row * lattice->height;
+    memcpy(shares + all, shares, (size_t)row * sizeof *shares);
+    memcpy(shares + all - row, shares + 2 * all - row, (size_t)row * sizeof *shares);
+    return status;
+}

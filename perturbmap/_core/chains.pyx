@@ -60,6 +60,7 @@ cdef extern from "chains/lattice.h" nogil:
     int32_t pm_lattice_width(const pm_model *model)
     int pm_guide_build(pm_guide *guide, const pm_model *model, int most_passes, int32_t most_rank, pm_run *run)
     void pm_guide_free(pm_guide *guide)
+    int pm_guide_marginals(const pm_guide *guide, double *shares, pm_run *run)
     int pm_guide_weigh(const pm_guide *guide, const pm_sampler *sampler, const pm_key *key, uint64_t first_stream,
                        uint16_t *states, int64_t n_batches, double *log_weights, pm_run *run)
 
@@ -186,4 +187,12 @@ cdef class Contractions:
         cdef int status
         with nogil:
             status = pm_guide_weigh(&self.c, &self.kernel.c, given, first_batch, states, n_batches, out, &run.c)
+        run.check(status)
+
+    def marginals(self, shares, Run run not None):
+        cdef const pm_model *model = &self.kernel.model.c
+        cdef double *out = <double *>writing(shares, FLOAT64, 2 * <int64_t>model.n * model.n_labels)
+        cdef int status
+        with nogil:
+            status = pm_guide_marginals(&self.c, out, &run.c)
         run.check(status)

@@ -1,4 +1,4 @@
-"""Marginals and samples of any model: exact where that is affordable, and from chains otherwise."""
+"""Marginals and samples of any model: exact where that is affordable, and else from a proposal or chains."""
 
 import contextlib
 import math
@@ -29,7 +29,7 @@ def _cells(model: MRF, context: Context) -> float:
 def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
     if tree := cheap_tree(model, _cells(model, context), edges=edges):
         return exact.marginals(model, edges, context, tree)
-    return gibbs.marginals(model, edges, context)
+    return gibbs.marginals(model, edges, context, may_contract=not edges)
 
 
 def _by_rejection(model: MRF, n_samples: int, context: Context) -> Samples | None:

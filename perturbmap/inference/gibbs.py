@@ -12,6 +12,7 @@ import numpy as np
 from perturbmap._context import Context
 from perturbmap._core.base import Run
 from perturbmap._types import Floats, Labels
+from perturbmap.inference import contraction
 from perturbmap.inference.chains import LANES, Sampler, State, budget, derived_key, pack
 from perturbmap.inference.lattice import Guide
 from perturbmap.inference.raster import in_raster_order
@@ -149,8 +150,7 @@ def _run(chains: Draws | Ladders, n_steps: int, edges: bool, context: Context) -
         return _tally_parts(job, 0, chains.n_parts, run, by_round=True)
 
 
-def _tally_draws(draws: Draws, work: float, edges: bool, context: Context) -> Tally:
-    most_steps = math.ceil(GUIDED_SHARE * work / draws.work)
+def _tally_draws(draws: Draws, most_steps: int, edges: bool, context: Context) -> Tally:
     with context.run() as run:
         tally, done = draws.tally_pilot(edges, context.key(), run)
     draws, wanted = draws.without_pilot(), _steps_wanted(tally, done, draws.sampler, context)
@@ -178,17 +178,21 @@ def _tally_ladders(ladders: Ladders, work: float, edges: bool, context: Context)
     return _run(ladders, n_steps - more, edges, context)
 
 
-def marginals(model: MRF, edges: bool, context: Context) -> Marginals:
+def marginals(model: MRF, edges: bool, context: Context, *, may_contract: bool = False) -> Marginals:
     """Averages of each variable's distribution given its neighbours (Rao-Blackwellised).
 
     They tend to the truth as effort grows. `standard_error` comes from the disagreement of independent
     chains, started far apart, so it shows chains that are stuck, but not a mode that all of them missed.
+    With `may_contract`, a lattice's proposal gives the answer itself if it is closer than chains would come.
     """
     model, places = in_raster_order(model)
     work = budget(model, context.effort)
     chains = _chains_for(model, edges, work, context)
     if isinstance(chains, Draws):
-        tally = _tally_draws(chains, work, edges, context)
+        most_steps = math.ceil(GUIDED_SHARE * work / chains.work)
+        if may_contract and (found := contraction.marginals(chains, most_steps, places, context)):
+            return found
+        tally = _tally_draws(chains, most_steps, edges, context)
         return tally.marginals(*tally.shares(), model, places)
     scouted = send_scouts(chains, context)
     tally = _tally_ladders(chains, work, edges, context)

@@ -49,6 +49,12 @@ class Guide:
         self._contractions.weigh(state, None, 0, log_weights, run)
         return log_weights
 
+    def marginals(self, run: Run) -> Floats:
+        """Two estimates (2, *shape, K) without draws: where the ends meet below each variable, and above."""
+        shares = np.empty((2, *self.sampler.model.unary.shape))
+        self._contractions.marginals(shares, run)
+        return shares
+
 
 def guide_for(model: MRF, context: Context, sampler: Sampler | None = None) -> Guide | None:
     """None unless the model is a 4-connected lattice in row-major order, with few enough labels."""

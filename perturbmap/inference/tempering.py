@@ -35,6 +35,14 @@ WIDEST_RATIO, NARROWEST_RATIO, MOST_RUNGS = 0.78, 0.93, 32
 ENOUGH_STEPS, ENOUGH_PLAIN_STEPS = 2000, 50
 
 
+def edge_spans(model: MRF) -> Floats:
+    """By slot, how much more an edge can cost than its least."""
+    least, greatest = value_ranges(model.pairwise, model.topology, model.n_labels)
+    with np.errstate(invalid="ignore"):
+        spans: Floats = np.abs(model.weights) * (greatest - least)
+    return np.nan_to_num(spans, copy=False, posinf=math.inf)
+
+
 def _usual_size(sizes: Floats) -> float:
     sizes = sizes[(sizes > 0) & (sizes < math.inf)]
     return float(np.median(sizes)) if len(sizes) else 0.0
@@ -48,9 +56,7 @@ class Thaw(NamedTuple):
 
     @classmethod
     def of(cls, model: MRF) -> "Thaw":
-        least, greatest = value_ranges(model.pairwise, model.topology, model.n_labels)
-        with np.errstate(invalid="ignore"):
-            sizes = np.abs(model.weights) * (greatest - least)
+        sizes = edge_spans(model)
         if not (sizes > FROZEN_COST).any() or (edge := _usual_size(sizes)) <= FROZEN_COST:
             return cls()
         own = _usual_size(model.unary - model.unary.min(axis=-1, keepdims=True))

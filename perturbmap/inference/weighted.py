@@ -19,6 +19,7 @@ from perturbmap.model import MRF
 
 SWEEP_MULTIPLE = 2 * SWEEPS_PER_STEP  # an even number of steps, since each may turn over every label
 PILOT_SHARE, LEAST_PILOT_BATCHES, MOST_PILOT_BATCHES = 1 / 16, 4, 16
+PLAINLY_EVEN = 0.99  # an efficiency that needs no longer pilot
 LEAST_EFFECTIVE_DRAWS = 14
 ENVELOPE_EFFORTS = 1 / 4, 1
 # In nats, from the mean weight to an envelope's ceiling. The efficiency is at least exp(-gap).
@@ -113,17 +114,26 @@ class Draws:
         return tally, len(state) / self.n_parts
 
 
+def _efficiency(log_weights: Floats) -> float:
+    if log_weights.max() == -math.inf:
+        return 0.0
+    weights = np.exp(log_weights - log_weights.max())
+    return float(weights.mean() ** 2 / np.mean(weights**2))
+
+
 def _pilot(guide: Guide | EnvelopeGuide, edges: bool, context: Context) -> Draws | None:
     """Chains from a guide. None if all of its first draws were forbidden."""
     affordable = PILOT_SHARE * budget(guide.sampler.model, context.effort) / guide.work
     n_batches = 2 * int(np.clip(affordable, LEAST_PILOT_BATCHES, MOST_PILOT_BATCHES) / 2)
+    key = context.key()
     with context.run() as run:
-        state, logs = guide.draw(n_batches, context.key(), run)
+        state, logs = guide.draw(LEAST_PILOT_BATCHES, key, run)
+        if n_batches > len(state) and _efficiency(logs) < PLAINLY_EVEN:
+            more = guide.draw(n_batches - len(state), key, run, len(state))
+            state, logs = np.concatenate([state, more[0]]), np.concatenate([logs, more[1]])
     if (top := float(logs.max())) == -math.inf:
         return None
-    weights = np.exp(logs - top)
-    efficiency = float(weights.mean() ** 2 / np.mean(weights**2))
-    return Draws(guide, max(most_parts(guide.sampler, edges), 2), top, efficiency, (state, logs))
+    return Draws(guide, max(most_parts(guide.sampler, edges), 2), top, _efficiency(logs), (state, logs))
 
 
 def from_lattice(sampler: Sampler, edges: bool, context: Context) -> Draws | State | None:

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from scipy.special import logsumexp
+from skimage import data
 
 import perturbmap as pm
 from perturbmap._context import ISA, Context, serial_run
@@ -82,3 +83,55 @@ def test_draws_do_not_depend_on_threads_instructions_or_ranges():
 )
 def test_other_models_have_no_guide(model):
     assert guide_for(model, Context()) is None
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_ends_meet_in_the_true_marginals(seed):
+    rng = np.random.default_rng(seed)
+    shape, k = (rng.integers(2, 6), rng.integers(1, 5)), rng.integers(1, 5)
+    unary = np.where(rng.random((*shape, k)) < 0.2, np.inf, rng.normal(size=(*shape, k)))
+    unary[..., 0] = 0
+    n_edges = pm.MRF.grid(unary).n_edges
+    model = pm.MRF.grid(unary, 2 * rng.normal(size=(n_edges, k, k)))
+    guide = Guide(Sampler(model), 50, 16)
+    found = guide.marginals(serial_run())
+    np.testing.assert_allclose(found, [pm.marginals(model, "exact").probabilities] * 2, atol=2e-4)
+    assert guide.marginals(Run(0, 3)).tobytes() == found.tobytes()
+
+
+@pytest.mark.parametrize("name", ["glass 3, strips", "mixed glass 3, no field", "3-label glass 1, strips"])
+def test_default_marginals_of_a_wide_lattice_need_no_chains(name):
+    model, _, truth = wide_truth.CASES[name](48)
+    found = pm.marginals(model, rng=0)
+    assert (found.method, found.exact) == ("contraction", False)
+    assert wide_truth.total_variation(found.probabilities, truth) < 1e-4
+    assert np.mean(np.abs(found.probabilities - truth) > 3 * found.standard_error + 1e-6) < 0.01
+    assert pm.marginals(model, edges=True, rng=0, effort=0.01).edge_probabilities is not None
+
+
+def test_huge_costs_that_must_be_paid_do_not_mislead_the_contraction():
+    rng = np.random.default_rng(0)
+    weights = rng.uniform(0, 1, (2, 16, 30))
+    weights[0, 5, 5], weights[0, 5, 6], weights[1, 5, 5], weights[1, 6, 5] = 200, 200.5, 201, -201.5
+    unary = rng.normal(size=(16, 30, 2))
+    unary[5:7, 5:7] *= 0.2
+    model = pm.MRF.grid(unary, weights=weights)
+    found, truth = pm.marginals(model, rng=0, effort=0.01), pm.marginals(model, "exact")
+    assert not found.exact
+    assert (np.abs(found.probabilities - truth.probabilities) <= 6 * found.standard_error + 2e-3).all()
+
+
+def test_a_mode_that_one_end_drops_does_not_mislead_the_contraction():
+    unary = np.zeros((60, 200, 2))
+    unary[..., 1] = 0.05
+    unary[0, :, 0] = unary[-1, :, 1] = np.inf
+    model = pm.MRF.grid(unary, weights=1.3)
+    found, chains = (pm.marginals(model, method, rng=0, effort=0.1) for method in ("auto", "gibbs"))
+    assert wide_truth.total_variation(found.probabilities, chains.probabilities) < 0.003
+
+
+def test_the_proposal_allows_for_walls_that_heat_has_softened():
+    scribbles = np.zeros((150, 451), int)
+    scribbles[1], scribbles[75:, 225] = 1, 2
+    guide = Guide(Sampler(pm.vision.segmentation(data.chelsea()[::2], scribbles)), 400, 12)
+    assert guide.draw(2, KEY, serial_run())[1].std() < 0.01
