@@ -89,11 +89,23 @@ def glass(side: int, strength: float, n_draws: int = 64) -> Case:
     return Case(_fields(rng, side, side), 2 * rng.uniform(0, strength, (2, side, side)), n_draws=n_draws)
 
 
+def _delaunay(points: Floats) -> Indices:
+    corners = Delaunay(points).simplices
+    return np.unique(np.sort(corners[:, [0, 1, 1, 2, 0, 2]].reshape(-1, 2)), axis=0)
+
+
 def triangulation(n_nodes: int, strength: float, n_draws: int) -> Case:
     rng = np.random.default_rng(0)
-    corners = Delaunay(rng.random((n_nodes, 2))).simplices
-    edges = np.unique(np.sort(corners[:, [0, 1, 1, 2, 0, 2]].reshape(-1, 2)), axis=0)
+    edges = _delaunay(rng.random((n_nodes, 2)))
     return Case(_fields(rng, n_nodes), rng.uniform(0, strength, len(edges)), edges=edges, n_draws=n_draws)
+
+
+def sampled_photograph(n_nodes: int, strength: float) -> Case:
+    """Clear evidence at most nodes, so a peer has little to do but build its graph."""
+    points = np.random.default_rng(0).random((n_nodes, 2))
+    greys, edges = color.rgb2gray(data.astronaut())[tuple((512 * points).astype(int).T)], _delaunay(points)
+    weights = strength * np.exp(-(np.diff(greys[edges])[:, 0] ** 2) / 0.05)
+    return Case((greys[:, None] - np.array([0.25, 0.65])) ** 2 / 0.08, weights, edges=edges)
 
 
 CASES: dict[str, Callable[[], Case]] = {
@@ -115,9 +127,13 @@ CASES: dict[str, Callable[[], Case]] = {
 AWKWARD_CASES: dict[str, Callable[[], Case]] = {
     "chelsea, strength 30": partial(photograph, "chelsea", 30),
     "moon, faint, 256x256": partial(photograph, "moon", 3, shape=(256, 256)),
-    **{f"{name}, seeds only": partial(seeds_only, name) for name in ("coffee", "astronaut")},
+    **{f"{name}, seeds only": partial(seeds_only, name) for name in ("coffee", "astronaut", "camera")},
     "40³ volume, 26-connected": partial(volume, 40, 26),
     "chain of 20,000, strength 200": partial(chain, 20_000, 200.0),
     "20,000-node triangulation, weak": partial(triangulation, 20_000, 1, 64),
     "20,000-node triangulation, strong": partial(triangulation, 20_000, 3, 64),
+    **{
+        f"20,000 points of a photograph, strength {s}": partial(sampled_photograph, 20_000, s)
+        for s in (1, 10)
+    },
 }

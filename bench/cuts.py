@@ -9,6 +9,7 @@ import math
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -35,9 +36,21 @@ def _fastest(times: dict[str, float]) -> tuple[str, float]:
     return min(times.items(), key=lambda item: item[1])
 
 
+def _best_of_turns(timers: dict[str, Callable[[], float]]) -> tuple[float, str, float]:
+    """Ours, and the fastest peer. They take turns, since the machine's speed drifts."""
+    turns = [{name: timer() for name, timer in timers.items()} for _ in range(3)]
+    times = {name: min(turn[name] for turn in turns) for name in timers}
+    return times.pop("ours"), *_fastest(times)
+
+
 def time_draws(case: Case, peers: Peers) -> tuple[float, str, float]:
-    ours = best_time(lambda: pm.perturb(case.model(), case.n_draws, rng=0, workers=1), most=3)
-    return ours / case.n_draws, *fastest_peer_draw(peers)
+    def ours() -> float:
+        return (
+            best_time(lambda: pm.perturb(case.model(), case.n_draws, rng=0, workers=1), 0.15) / case.n_draws
+        )
+
+    theirs = {name: partial(mean_time, draw, 0.1) for name, draw in peers.drawers().items()}
+    return _best_of_turns({"ours": ours, **theirs})
 
 
 def time_solve(case: Case, peers: Peers) -> tuple[float, str, float]:
@@ -45,13 +58,12 @@ def time_solve(case: Case, peers: Peers) -> tuple[float, str, float]:
     theirs = model.energy(np.reshape(peers.pymaxflow(slopes_of(case)), model.shape))
     if not math.isclose(pm.solve(model).energy, theirs, rel_tol=1e-10):
         raise SystemExit("the energies differ")
-    times = {
-        "PyMaxflow": best_time(lambda: peers.pymaxflow(slopes_of(case)), 0.4, most=20),
-        "bkgco, int32": best_time(
-            lambda: peers.bkgco(slopes_of(case), peers.integer_weights()), 0.4, most=20
-        ),
+    calls = {
+        "ours": lambda: pm.solve(case.model(), workers=1),
+        "PyMaxflow": lambda: peers.pymaxflow(slopes_of(case)),
+        "bkgco, int32": lambda: peers.bkgco(slopes_of(case), peers.integer_weights()),
     }
-    return best_time(lambda: pm.solve(case.model(), workers=1), 0.4, most=20), *_fastest(times)
+    return _best_of_turns({name: partial(best_time, call, 0.1) for name, call in calls.items()})
 
 
 def compare(title: str, measure: Callable, makers: dict[str, Callable[[], Case]]) -> list[tuple[bool, float]]:
