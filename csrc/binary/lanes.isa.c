@@ -242,7 +242,8 @@ static void find_energies(batch *self, double energies[LANES])
         const int32_t *ends = lanes.network.edges + 2 * first;
         for (int64_t k = 0; k < count; k++) sets[k] = sides[ends[2 * k]] ^ sides[ends[2 * k + 1]];
         if (forward != backward) {
-            for (int64_t k = 0; k < count; k++) sets[k] ^= sets[CHUNK + k] = sets[k] & sides[ends[2 * k]];
+            for (int64_t k = 0; k < count; k++)
+                sets[CHUNK + k] = sets[k] & sides[ends[2 * k]], sets[k] ^= sets[CHUNK + k];
             add_in_lanes(backward + first, sets + CHUNK, count, energies);
         }
         add_in_lanes(forward + first, sets, count, energies);

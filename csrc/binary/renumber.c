@@ -16,13 +16,14 @@ int pm_lanes_prepare(pm_binary_plan_data *plan, pm_run *run)
     lanes->nodes = PM_NEW(arena, pm_lane_node, n);
     lanes->start = PM_NEW(arena, int16_t, room);
     lanes->costs = PM_NEW(arena, double, 2 * (int64_t)n);
+    pm_lists lists = PM_LISTS(n, plan->network.arc_start, plan->network.arcs);
     pm_order order;
     int status;
-    PM_TRY(pm_order_init(&order, &plan->network, 0, arena));
+    PM_TRY(pm_order_by_breadth(&order, lists, arena));
     lanes->place = order.place;
     for (int32_t at = 0; at < n; at++) {
         int32_t i = order.node[at];
-        if (plan->network.edges) pm_prefetch_arcs(order, &plan->network, at, n);
+        pm_prefetch_lists(lists, order.node + at, n - at);
         memcpy(lanes->costs + 2 * (int64_t)at, plan->terms.costs + 2 * (int64_t)i, 2 * sizeof(double));
         for (int32_t rank = 0, degree = pm_degree(&plan->network, i); rank < degree; rank++) {
             pm_arc_view arc = pm_arc_at(&plan->network, &plan->capacities, i, rank);

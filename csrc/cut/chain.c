@@ -8,7 +8,11 @@ int pm_cut_chain(pm_cut *cut, const pm_cut_problem *problem, pm_run *run)
                  *against = pm_band_capacity(problem->capacities, band, false);
     int64_t n = cut->network->n;
     double carried = 0;
+    pm_finisher_begin(&cut->finisher, (pm_residual){.capacities = problem->capacities});
     for (int64_t i = 0; i < n; i++) {
+        if (problem->noise && i % PM_NOISE_RUN == 0)
+            PM_KERNEL(run, pm_noise_gaps)(problem->noise, i, PM_MIN(PM_NOISE_RUN, n - i), cut->gaps + i,
+                                          problem->shared_noise);
         if (i % (64 * PM_BLOCK) == PM_BLOCK && pm_poll(run) != PM_OK) return PM_STOPPED;
         if (i)
             carried = PM_MIN(carried, along[band->slot + i]),

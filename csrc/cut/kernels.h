@@ -12,7 +12,7 @@ PM_INLINE bool pm_is_chain(const pm_network *network)
 }
 PM_INLINE bool pm_is_focused(const pm_cut *cut) { return cut->focus.count < pm_tile_count(cut->network); }
 
-/* Sets the sides of a chain, once any noise is loaded. */
+/* Sets the sides of a chain, and leaves its flow alone. */
 int pm_cut_chain(pm_cut *cut, const pm_cut_problem *problem, pm_run *run);
 
 PM_DECLARE_KERNEL(void, pm_round_limits,

@@ -151,21 +151,12 @@ int pm_cut_warm_up(pm_cut *cut, const pm_cut_problem *problem, pm_run *run)
     return alternate(cut, problem, slow, &slack, run);
 }
 
-static int minimise_chain(pm_cut *cut, pm_cut_problem problem, double *slack, pm_run *run)
-{
-    int64_t violations;
-    int status = pm_cut_diffuse(cut, problem.capacities, &problem, 0, &violations, run);
-    pm_finisher_begin(&cut->finisher, (pm_residual){.capacities = problem.capacities});
-    *slack = 0;
-    return status == PM_OK ? pm_cut_chain(cut, &problem, run) : status;
-}
-
 int pm_cut_minimise(pm_cut *cut, const pm_cut_problem *problem, double *slack, pm_run *run)
 {
     /* From a good start, what is left to do is mostly near at hand. */
     static const pace warm = {2.75, 0.08, 1.5, PM_MOST_SWEEPS, INT64_MAX},
                       cold = {2.25, 0.2, 0.5, PM_MOST_SWEEPS, INT64_MAX};
-    if (pm_is_chain(cut->network)) return minimise_chain(cut, *problem, slack, run);
+    if (pm_is_chain(cut->network)) return *slack = 0, pm_cut_chain(cut, problem, run);
     int status = alternate(cut, problem, problem->start ? warm : cold, slack, run);
     return status == PM_OK && *slack == INFINITY ? finish(cut, problem, INFINITY, slack, run) : status;
 }

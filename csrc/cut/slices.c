@@ -18,7 +18,9 @@ static int order_nodes(pm_order *order, const pm_network *network, pm_arena *are
     for (int32_t i = 0; i < n; i++) most = PM_MAX(most, swept_degree(network, i));
     int64_t window = PM_MIN(n <= IN_CACHE ? n : PM_TILE * (int64_t)PM_MAX(most, 32), n);
     int32_t *next = PM_NEW(arena, int32_t, most + 1), *nodes = PM_NEW(arena, int32_t, window);
-    if (pm_order_init(order, network, window, arena) != PM_OK) return PM_NO_MEMORY;
+    if (pm_order_by_breadth(order, PM_LISTS(n, window < n ? network->arc_start : NULL, network->arcs),
+                            arena) != PM_OK)
+        return PM_NO_MEMORY;
     for (int64_t first = 0; first < n; first += window) {
         int64_t count = PM_MIN(window, n - first);
         memcpy(nodes, order->node + first, (size_t)count * sizeof *nodes);
@@ -52,7 +54,8 @@ int pm_slices_build(pm_slices *self, const pm_network *network, pm_arena *arena)
     for (int32_t at = 0, most = most_degree(network); at < n; at++) {
         int64_t cell = own.start[at / PM_TILE] + at % PM_TILE;
         int32_t i = own.order.node[at];
-        pm_prefetch_arcs(own.order, network, at, n);
+        pm_prefetch_lists(PM_LISTS(network->n, network->arc_start, network->arcs), own.order.node + at,
+                          n - at);
         const pm_arc *arc = network->arcs + network->arc_start[i], *end = arc + swept_degree(network, i);
         for (; arc < end; arc++, cell += PM_TILE) {
             own.other[cell] = own.order.place[arc->neighbour],

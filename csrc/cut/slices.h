@@ -4,7 +4,8 @@
 #ifndef PM_SLICES_H
 #define PM_SLICES_H
 
-#include "cut/order.h"
+#include "base/order.h"
+#include "cut/network.h"
 
 typedef struct {
     pm_order order;
