@@ -106,11 +106,11 @@ done:
     return status;
 }
 
-/* Takes the edges from four places in turn. Neighbours in a list often share a node, and would wait for each
- * other. */
-#define EACH_EDGE(e, count)                                                                                  \
-    for (int64_t part = pm_ceil_div(count, 4), turn = 0; turn < part; turn++)                                \
-        for (int64_t e = turn; e < (count); e += part)
+/* The second end of an edge that comes soon. In a sorted list only that one can be anywhere. */
+PM_INLINE int32_t end_ahead(const pm_network *network, int64_t e)
+{
+    return network->edges[2 * PM_MIN(e + 32, network->n_flows - 1) + 1];
+}
 
 /* Evens out the ends of one edge after another. Weak edges need no more, and this needs no slices.
  * Sums wrap around at a node with very many edges, which only spoils a guess. */
@@ -125,8 +125,9 @@ static void even_out(pm_cut *cut, const pm_capacities *capacities, int sweeps)
         if (flow[e])
             excess[network.edges[2 * e]] -= (uint32_t)flow[e],
                 excess[network.edges[2 * e + 1]] += (uint32_t)flow[e];
-    while (sweeps--) EACH_EDGE(e, network.n_flows)
-        {
+    while (sweeps--)
+        for (int64_t e = 0; e < network.n_flows; e++) {
+            PM_PREFETCH(excess, end_ahead(&network, e));
             int32_t from = network.edges[2 * e], to = network.edges[2 * e + 1], old = flow[e];
             int32_t wanted = old + ((int32_t)(excess[from] - excess[to]) >> 1);
             wanted = PM_MIN(wanted, ahead[e]), wanted = PM_MAX(wanted, -back[e]);
@@ -142,8 +143,8 @@ static void find_sides(pm_cut *cut, const pm_capacities *capacities)
     const pm_capacities own = *capacities;
     const double *costs = cut->costs;
     double *excess = memset(cut->excess, 0, (size_t)network.n * sizeof *excess);
-    EACH_EDGE(e, network.n_flows)
-    {
+    for (int64_t e = 0; e < network.n_flows; e++) {
+        PM_PREFETCH(excess, end_ahead(&network, e));
         double flow =
             costs ? pm_real_flow(cut->flow[e], own.unit, own.forward[e], own.backward[e]) : cut->flow[e];
         excess[network.edges[2 * e]] -= flow, excess[network.edges[2 * e + 1]] += flow;

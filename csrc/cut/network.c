@@ -1,4 +1,5 @@
 #include "base/elementary.h"
+#include "base/prefetch.h"
 #include "cut/rules.h"
 
 int pm_network_of_steps(pm_network *network, int32_t n, int32_t n_steps, const int64_t *steps,
@@ -32,6 +33,10 @@ int pm_network_of_edges(pm_network *network, int32_t n, int64_t n_edges, const i
     for (int64_t k = 0; k < 2 * n_edges; k++) start[edges[k] + 1]++;
     for (int32_t i = 0; i < n; i++) start[i + 1] += start[i];
     for (uint32_t e = 0; e < n_edges; e++) {
+        for (int end = 0; end < 2 && e + 32 < n_edges; end++) {
+            int32_t far = edges[2 * (e + 32) + end], near = edges[2 * (e + 16) + end];
+            PM_PREFETCH(start, far), PM_PREFETCH(filled, far), PM_PREFETCH(arcs, start[near] + filled[near]);
+        }
         int32_t i = edges[2 * e], j = edges[2 * e + 1], rank_i = filled[i]++, rank_j = filled[j]++;
         network->gain[e] = gain_of_degrees(start[i + 1] - start[i] + start[j + 1] - start[j]);
         arcs[start[i] + rank_i] = (pm_arc){j, rank_j, e, 1};

@@ -34,6 +34,39 @@ static int order_nodes(pm_order *order, const pm_network *network, pm_arena *are
     return PM_OK;
 }
 
+/* Names each cell's arc and neighbour. An edge to a hub stays empty. */
+static void list_arcs(pm_slices self, const pm_network *network)
+{
+    int32_t n = network->n;
+    bool has_hubs = false;
+    for (int32_t i = 0; i < n; i++) has_hubs |= swept_degree(network, i) != pm_degree(network, i);
+    for (int32_t at = 0; at < n; at++) {
+        int64_t cell = self.start[at / PM_TILE] + at % PM_TILE;
+        int32_t i = self.order.node[at];
+        pm_prefetch_lists(PM_LISTS(n, network->arc_start, network->arcs), self.order.node + at, n - at);
+        const pm_arc *arc = network->arcs + network->arc_start[i], *end = arc + swept_degree(network, i);
+        for (; arc < end; arc++, cell += PM_TILE) {
+            self.other[cell] = arc->neighbour, self.arc[cell] = 2 * (uint32_t)arc->edge + arc->outgoing;
+            self.gain[cell] = has_hubs && !swept_degree(network, arc->neighbour) ? 0 : -1;
+        }
+    }
+}
+
+/* In a loop without branches, so that its waits for memory overlap. Gives the longest edge, in places. */
+static int64_t join_ends(pm_slices self, const pm_network *network)
+{
+    int64_t reach = 0;
+    for (int64_t s = 0, cell = 0; s * PM_TILE < network->n; s++)
+        for (; cell < self.start[s + 1]; cell++) {
+            /* An empty cell must not look at what another thread may be writing. */
+            int64_t span = (self.order.place[self.other[cell]] - s * PM_TILE) & self.gain[cell];
+            self.other[cell] = (int32_t)(s * PM_TILE + span), reach = PM_MAX(reach, span);
+            /* An odd gain rounds the same way at both ends. */
+            self.gain[cell] &= network->gain[self.arc[cell] / 2] | 1;
+        }
+    return reach;
+}
+
 int pm_slices_build(pm_slices *self, const pm_network *network, pm_arena *arena)
 {
     int64_t n = network->n, n_slices = pm_ceil_div(n, PM_TILE);
@@ -50,21 +83,7 @@ int pm_slices_build(pm_slices *self, const pm_network *network, pm_arena *arena)
         *by_cell[k] = PM_NEW(arena, int16_t, n_cells),
         *by_node[k] = PM_NEW(arena, int16_t, n_slices *PM_TILE);
     if (arena->failed) return PM_NO_MEMORY;
-    pm_slices own = *self;
-    for (int32_t at = 0, most = most_degree(network); at < n; at++) {
-        int64_t cell = own.start[at / PM_TILE] + at % PM_TILE;
-        int32_t i = own.order.node[at];
-        pm_prefetch_lists(PM_LISTS(network->n, network->arc_start, network->arcs), own.order.node + at,
-                          n - at);
-        const pm_arc *arc = network->arcs + network->arc_start[i], *end = arc + swept_degree(network, i);
-        for (; arc < end; arc++, cell += PM_TILE) {
-            own.other[cell] = own.order.place[arc->neighbour],
-            own.reach = PM_MAX(own.reach, own.other[cell] - at);
-            own.arc[cell] = 2 * (uint32_t)arc->edge + arc->outgoing;
-            /* An odd gain rounds the same way at both ends. */
-            own.gain[cell] = pm_degree(network, arc->neighbour) <= most ? network->gain[arc->edge] | 1 : 0;
-        }
-    }
-    self->reach = pm_round_up(own.reach, PM_TILE);
+    list_arcs(*self, network);
+    self->reach = pm_round_up(join_ends(*self, network), PM_TILE);
     return PM_OK;
 }
