@@ -119,7 +119,7 @@ static int alternate(pm_cut *cut, const pm_cut_problem *problem, pace own, doubl
         int64_t n_edges = violations ? pm_cut_focus(cut, radius, run) : network->n_flows;
         bool blank = may_coarsen && violations && is_blank(cut);
         /* Where sweeps no longer thin the violations out, 16 bits are too few. */
-        bool stalled = sweeps >= 64 && violations > 0.85 * (double)before;
+        bool stalled = sweeps >= 64 && violations > before / 2;
         double budget =
             own.patience * cost_of_round(network, next, n_edges) * (stalled ? 2 : 1) + LEAST_BUDGET;
         /* On an edge list the finish cannot give up early, so it starts late and then goes on. */
