@@ -64,8 +64,8 @@ PM_INLINE void add_to_tally(const pm_pass *pass, int64_t row, float *restrict sh
     if (pass->n_groups == PM_LANES)
         EACH_LANE(l) groups[l] += shares[l];
     else
-        for (int g = 0; g < PM_FEW_GROUPS; g++)
-            groups[g] += (shares[g] + shares[g + 4]) + (shares[g + 8] + shares[g + 12]);
+        PM_LANE_LOOP for (int g = 0; g < PM_FEW_GROUPS; g++) groups[g] +=
+            (shares[g] + shares[g + 4]) + (shares[g + 8] + shares[g + 12]);
 }
 
 /* The cost in each lane of a link of variable i. */

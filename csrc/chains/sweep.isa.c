@@ -1,6 +1,8 @@
 /* Single-site updates of a batch. */
 #include "chains/lanes.h"
 
+#include "base/prefetch.h"
+
 enum { FEW_LABELS = 6, NEGLIGIBLE = 21, SPINS_AT_ONCE = 32 };
 
 PM_INLINE bool is_ramp(const pm_model *model, pm_link link)

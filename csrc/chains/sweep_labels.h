@@ -84,6 +84,23 @@ static void NAME(lane_costs)(const pm_sampler *sampler, pm_heat heat, int32_t i,
     }
 }
 
+/* Whether so few labels could be negligible that finding them would cost more than it saves. */
+static bool NAME(all_matter)(const pm_sampler *sampler, pm_heat heat, int32_t i, const REAL *own,
+                             int32_t count)
+{
+    if (count <= FEW_LABELS) return true;
+    REAL reach = 0, slope, top;
+    int32_t n_far = 0;
+    for (int64_t at = sampler->adjacency.start[i]; at < sampler->adjacency.start[i + 1]; at++) {
+        pm_link link = sampler->adjacency.links[at];
+        if (!is_ramp(sampler->model, link)) continue;
+        NAME(ramp)(sampler->model, heat, sampler->model->weights[link.slot], &slope, &top);
+        reach += top;
+    }
+    for (int32_t k = 0; k < count; k++) n_far += own[k] + reach > NEGLIGIBLE;
+    return 4 * n_far < count;
+}
+
 /* Lists the labels that some lane could take. Each of the others is proved to cost NEGLIGIBLE more than
  * one of these in every lane, which is below the resolution of the random numbers. */
 static int32_t NAME(candidates)(const pm_sampler *sampler, pm_heat heat, int32_t i, const pm_label *state,
@@ -91,7 +108,7 @@ static int32_t NAME(candidates)(const pm_sampler *sampler, pm_heat heat, int32_t
 {
     const pm_model *model = sampler->model;
     int32_t count = pm_label_count(model, i), best = 0, kept = 0;
-    if (count <= FEW_LABELS) {
+    if (NAME(all_matter)(sampler, heat, i, own, count)) {
         for (int32_t k = 0; k < count; k++) labels[k] = k;
         return count;
     }
@@ -127,6 +144,10 @@ static void NAME(update)(const pm_sampler *sampler, const pm_pass *pass, int32_t
     REAL *costs = (REAL *)(scratch + 4 * n_labels);
     NAME(own_costs)(sampler, pass->heat, i, scratch, own);
     int32_t count = NAME(candidates)(sampler, pass->heat, i, state, own, bounds, labels);
+    /* On a grid, the next variable of this colour. */
+    for (int32_t k = 0; k < n_labels; k += 8) PM_PREFETCH(sampler->model->unary, (i + 2) * n_labels + k);
+    for (int32_t c = 0; c < count && pass->tally; c++)
+        PM_PREFETCH(pass->tally, (i * n_labels + labels[c]) * pass->n_groups);
     NAME(lane_costs)(sampler, pass->heat, i, state, own, labels, count, costs);
 
     REAL least[PM_LANES], total[PM_LANES], target[PM_LANES], passed[PM_LANES];

@@ -13,6 +13,7 @@ from perturbmap.inference.chains import LANES, Sampler, State, budget
 from perturbmap.model import MRF
 
 LEAST_RANK, AMPLE_RANK, MOST_RANK = 4, 14, 48
+RANK_SLACK = 1.4  # few sites need the whole rank, and a close contraction spares the draws
 LEAST_PASSES, MOST_PASSES = 20, 4000
 MAX_BYTES = 3 * 2**30
 
@@ -65,7 +66,8 @@ def guide_for(model: MRF, context: Context, sampler: Sampler | None = None) -> G
     if affordable < LEAST_RANK or not (width := lattice_width(model._core)):
         return None
     fitting = max(MAX_BYTES / 2 - 20 * n * k * (k + 1), 0) / (k * (4 * n + 24 * width))
-    rank = int(min(affordable, fitting**0.5, AMPLE_RANK * max(context.effort, 1) ** (1 / 3), MOST_RANK))
+    usual = AMPLE_RANK * max(context.effort, 1) ** (1 / 3)
+    rank = int(min(RANK_SLACK * affordable, fitting**0.5, usual, MOST_RANK))
     if rank < LEAST_RANK:
         return None
     n_passes = int(np.clip(share / (8 * k * k), LEAST_PASSES, MOST_PASSES))
