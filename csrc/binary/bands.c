@@ -1,37 +1,75 @@
+#include "binary/bands.h"
+
 #include "binary/terms.h"
 
 enum { MOST_BANDS = 16 };
 
-/* The place of an edge's step in `steps`, which it joins if it is new; -1 if there is no room. */
-static int band_of(const int32_t *edge, int64_t *steps, int *n_steps)
+/* The differences between the ends of a list's edges. Unless `directed`, they are all taken as positive. */
+typedef struct {
+    bool directed;
+    int count;
+    int64_t steps[MOST_BANDS];
+} banding;
+
+/* An edge's slot in the bands, which gain one if its step is new; -1 if there is no room. */
+static int64_t slot_of(banding *bands, const pm_model *model, int64_t e)
 {
-    int64_t step = PM_MAX(edge[1] - edge[0], edge[0] - edge[1]);
-    int d = 0;
-    while (d < *n_steps && steps[d] != step) d++;
+    const int32_t *edge = model->edges + 2 * e;
+    int turned = !bands->directed && edge[0] > edge[1];
+    int64_t step = edge[!turned] - edge[turned], d = 0;
+    while (d < bands->count && bands->steps[d] != step) d++;
     if (d == MOST_BANDS) return -1;
-    if (d == *n_steps) steps[(*n_steps)++] = step;
-    return d;
+    if (d == bands->count) bands->steps[bands->count++] = step;
+    return d * model->n + edge[turned];
 }
 
+/* Whether the edges lie in a few bands, and fill a third of them. */
+static bool find_bands(banding *bands, const pm_model *model)
+{
+    if (!model->edges) return false;
+    for (int64_t e = 0; e < model->n_slots; e++)
+        if (slot_of(bands, model, e) < 0) return false;
+    return (int64_t)bands->count * model->n <= 3 * model->n_slots;
+}
+
+const pm_model *pm_as_grid(const pm_model *model, pm_arena *arena)
+{
+    banding bands = {.directed = true};
+    if (model->table_start || !find_bands(&bands, model)) return model;
+    int64_t n_slots = (int64_t)bands.count * model->n;
+    int32_t *offsets = PM_NEW(arena, int32_t, 3 * bands.count);
+    double *weights = PM_NEW(arena, double, n_slots);
+    pm_model *grid = PM_NEW(arena, pm_model, 1);
+    if (arena->failed) return model;
+    for (int64_t e = 0; e < model->n_slots; e++) {
+        double *weight = weights + slot_of(&bands, model, e);
+        if (*weight != 0) return model;
+        *weight = model->weights[e];
+    }
+    for (int d = 0; d < bands.count; d++) offsets[3 * d + 2] = (int32_t)bands.steps[d];
+    *grid = *model;
+    grid->edges = NULL, grid->weights = weights, grid->n_slots = n_slots;
+    grid->shape[0] = grid->shape[1] = 1, grid->shape[2] = model->n;
+    grid->offsets = offsets, grid->n_offsets = bands.count;
+    return grid;
+}
+
+/* Unlike a model's weights, capacities can be added up and turned around. */
 int pm_binary_network(pm_network *network, pm_binary_terms *terms, const pm_model *model, pm_arena *arena)
 {
-    int64_t steps[MOST_BANDS], n = model->n;
-    int n_steps = 0;
-    bool banded = model->edges != NULL;
-    for (int64_t e = 0; banded && e < model->n_slots; e++)
-        banded = band_of(model->edges + 2 * e, steps, &n_steps) >= 0;
-    if (!banded || n_steps * n > 3 * model->n_slots) return pm_network_of_model(network, model, arena);
-
+    banding bands = {.directed = false};
+    if (!find_bands(&bands, model)) return pm_network_of_model(network, model, arena);
     bool symmetric = terms->forward == terms->backward;
-    double *forward = PM_NEW(arena, double, n_steps *n);
-    double *backward = symmetric ? forward : PM_NEW(arena, double, n_steps *n);
+    int64_t n_slots = (int64_t)bands.count * model->n;
+    double *forward = PM_NEW(arena, double, n_slots);
+    double *backward = symmetric ? forward : PM_NEW(arena, double, n_slots);
     if (arena->failed) return PM_NO_MEMORY;
     for (int64_t e = 0; e < model->n_slots; e++) {
-        const int32_t *edge = model->edges + 2 * e;
-        int64_t slot = band_of(edge, steps, &n_steps) * n + PM_MIN(edge[0], edge[1]);
-        (edge[0] < edge[1] ? forward : backward)[slot] += terms->forward[e];
-        if (!symmetric) (edge[0] < edge[1] ? backward : forward)[slot] += terms->backward[e];
+        int64_t slot = slot_of(&bands, model, e);
+        bool rising = model->edges[2 * e] < model->edges[2 * e + 1];
+        (rising ? forward : backward)[slot] += terms->forward[e];
+        if (!symmetric) (rising ? backward : forward)[slot] += terms->backward[e];
     }
     terms->forward = forward, terms->backward = backward;
-    return pm_network_of_steps(network, model->n, n_steps, steps, arena);
+    return pm_network_of_steps(network, model->n, bands.count, bands.steps, arena);
 }

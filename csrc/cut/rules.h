@@ -77,13 +77,6 @@ PM_INLINE uint32_t doubts_of(tally excess, int64_t degree)
     return degree < PM_FLOW_LIMIT ? v_signs(v_max(positive, negative)) : pm_low_bits(WIDTH);
 }
 
-/* The lanes in which pm_is_saturated holds. */
-PM_INLINE uint32_t saturated(vector flow, vector limit)
-{
-    vector below = v_sub_saturating(v_min(flow, v_all(PM_FLOW_LIMIT - 1)), limit);
-    return v_signs(below) ^ pm_low_bits(WIDTH);
-}
-
 /* Of some edges, by the sides of their ends and the directions that are saturated. */
 PM_INLINE uint32_t violations_of(uint32_t from, uint32_t to, uint32_t full_ahead, uint32_t full_back)
 {

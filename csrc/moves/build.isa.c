@@ -78,14 +78,21 @@ PM_INLINE void split_band(pm_move_search *self, int kind, int32_t d, int64_t fir
     for (int64_t t = from; t < to; t++) slopes[t] += tail_slopes[t];
 }
 
+/* The margin covers float32 rounding, and truncation towards zero. A node that has the target already is
+ * held out of the cut. */
 static void round_slopes(pm_move_search *self, int64_t first, int64_t end)
 {
-    float margin = pm_move_margin(2 * self->setup->network.n_bands);
+    float margin = 2 + 0.5f * (float)self->setup->network.n_bands;
     const float *slopes = self->slopes;
     const int32_t *labels = self->labels, target = self->target;
     int16_t *restrict rounded = self->cut.slope;
-    for (int64_t i = first; i < end; i++)
-        rounded[i] = (int16_t)pm_move_slope(slopes[i] - margin, labels[i] == target);
+    for (int64_t i = first; i < end; i++) {
+        float slope = slopes[i] - margin;
+        slope = PM_MAX(slope, -32767.0f);
+        slope = PM_MIN(slope, 32767.0f);
+        int32_t whole = (int32_t)slope, least = labels[i] == target ? 32767 : -32767;
+        rounded[i] = (int16_t)PM_MAX(whole, least);
+    }
 }
 
 int PM_ISA(pm_move_build)(pm_move_search *self, int64_t first, int64_t end, pm_run *run)

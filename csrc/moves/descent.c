@@ -1,44 +1,28 @@
 /* A whole search: its memory, its start, and the plan that repeats it for draws. */
-#include "moves/search.h"
-
-static void init_lanes(pm_move_lanes *lanes, const pm_move_setup *setup, pm_arena *arena)
-{
-    int64_t node_items = (int64_t)setup->network.n * setup->n_lanes;
-    lanes->stride = setup->n_lanes;
-    if (!setup->network.edges) return;
-    lanes->slope = PM_NEW(arena, int16_t, node_items);
-    lanes->limit = PM_NEW(arena, int16_t, (setup->network.n_flows * setup->n_lanes));
-    /* While the slopes are built, these two hold them as floats. */
-    lanes->pressure = PM_NEW(arena, int16_t, 2 * node_items);
-    lanes->excess = lanes->pressure ? lanes->pressure + node_items : NULL;
-    lanes->values = PM_NEW(arena, float, (2 * (int64_t)setup->model->n_labels + 1) * setup->n_lanes);
-    lanes->negative = PM_NEW(arena, int32_t, setup->network.n);
-}
+#include "moves/batch.h"
 
 static int search_init(pm_move_search *self, const pm_move_setup *setup, pm_arena *arena)
 {
     const pm_network *network = &setup->network;
     int64_t n = network->n, n_labels = setup->model->n_labels, ring_size = 1;
     bool wide_bands = setup->wide && !network->edges, reordered = setup->layout.origin != NULL;
-    int64_t few = n / (wide_bands ? 64 : network->edges ? 24 : 16) + 8;
+    int64_t few = n / (wide_bands ? 64 : network->edges ? 5 : 16) + 8;
     while (ring_size < few) ring_size *= 2;
     *self = (pm_move_search){.setup = setup,
-                             .own_unary = PM_NEW(arena, double, (reordered * n * n_labels)),
                              .own_labels = PM_NEW(arena, int32_t, (reordered * n)),
                              .costs = wide_bands ? PM_NEW(arena, float, (n * n_labels)) : NULL,
-                             .paid = PM_NEW(arena, float, (n * wide_bands)),
+                             .paid = wide_bands ? PM_NEW(arena, float, n) : NULL,
                              .flows = PM_NEW(arena, int16_t, setup->n_stored),
                              .suspects = PM_NEW(arena, uint64_t, setup->n_words),
                              .dormant = PM_NEW(arena, uint64_t, (setup->n_words * n_labels)),
-                             .diffused = PM_NEW(arena, bool, setup->n_batches),
                              .seen = PM_NEW(arena, int64_t, n_labels),
                              .changed = PM_NEW(arena, int32_t, ring_size),
                              .ring_size = ring_size,
                              .few = few,
                              .forward = PM_NEW(arena, double, setup->model->n_slots),
                              .slopes = PM_NEW(arena, float, (n * wide_bands)),
-                             .found = PM_NEW(arena, int32_t, n),
-                             .component = PM_NEW(arena, int32_t, n)};
+                             .found = PM_NEW(arena, int32_t, n + 1),
+                             .component = PM_NEW(arena, int32_t, n + 1)};
     int16_t *limits = PM_NEW(arena, int16_t, network->n_flows);
     self->backward = setup->lopsided ? PM_NEW(arena, double, setup->model->n_slots) : self->forward;
     self->rounded = (pm_capacities){.unit = setup->unit, .ahead = limits, .back = limits};
@@ -47,7 +31,7 @@ static int search_init(pm_move_search *self, const pm_move_setup *setup, pm_aren
                                   .unit = setup->unit,
                                   .ahead = setup->no_limits,
                                   .back = setup->no_limits};
-    init_lanes(&self->lanes, setup, arena);
+    if (network->edges) pm_move_init_batches(self, arena);
     return pm_cut_init(&self->cut, network, arena);
 }
 
@@ -57,50 +41,48 @@ static void costs_block(void *argument, int64_t first, int64_t end, pm_run *run)
 }
 
 /* Variables without a start, or with a forbidden one, begin at their cheapest label. */
-static int begin(pm_move_search *self, bool started)
+static int begin(const pm_model *model, const double *unary, bool started, int32_t *labels)
 {
-    const pm_model *model = self->setup->model;
     for (int64_t i = 0; i < model->n; i++) {
-        const double *costs = self->unary + i * model->n_labels;
-        int32_t label = started ? self->labels[i] : 0;
+        const double *costs = unary + i * model->n_labels;
+        int32_t label = started ? labels[i] : 0;
         double least = costs[label];
         if (!started || least == INFINITY)
             for (int32_t k = 0; k < model->n_labels; k++)
                 label = costs[k] < least ? k : label, least = PM_MIN(costs[k], least);
         if (least == INFINITY) return PM_INFEASIBLE;
-        pm_move_assign(self, i, label);
+        labels[i] = label;
     }
     return PM_OK;
 }
 
-static int descend(pm_move_search *self, const double *unary, bool started, int32_t *labels, pm_run *run)
+/* Takes and gives labels in the given model's order. */
+static int cycle(pm_move_search *self, bool cold, int32_t *labels, pm_run *run)
 {
     const pm_model *model = self->setup->model;
-    int status;
-    self->unary = unary, self->labels = labels, self->n_changes = 0;
-    if (self->costs) PM_TRY(pm_for_blocks(run, model->n, costs_block, self));
-    PM_TRY(begin(self, started));
-    self->repairing = self->setup->hard && PM_KERNEL(run, pm_energy)(model, unary, labels) == INFINITY;
-    if (self->repairing) {
-        PM_TRY(pm_move_cycle(self, false, run));
-        if (PM_KERNEL(run, pm_energy)(model, unary, labels) == INFINITY) goto done;
-        self->repairing = false;
-    }
-    PM_TRY(pm_move_cycle(self, !started, run));
-done:
+    const int32_t *origin = self->setup->layout.origin;
+    self->labels = origin ? self->own_labels : labels;
+    for (int32_t i = 0; i < model->n; i++) pm_move_assign(self, i, labels[origin ? origin[i] : i]);
+    int status = (model->edges && !self->repairing ? pm_move_cycle_batches : pm_move_cycle)(self, cold, run);
+    for (int32_t i = 0; origin && i < model->n; i++) labels[origin[i]] = self->labels[i];
     return status;
 }
 
-/* The same in the given model's order. `unary` may be NULL for its own. */
-static int descend_as_given(pm_move_search *self, const double *unary, bool started, int32_t *labels,
-                            pm_run *run)
+static int descend(pm_move_search *self, const pm_model *given, const double *unary, bool started,
+                   int32_t *labels, pm_run *run)
 {
-    const pm_layout *layout = &self->setup->layout;
-    if (!layout->origin) return descend(self, unary ? unary : layout->model.unary, started, labels, run);
-    if (unary) pm_layout_unary(layout, unary, self->own_unary);
-    for (int32_t i = 0; started && i < layout->model.n; i++) self->own_labels[i] = labels[layout->origin[i]];
-    int status = descend(self, unary ? self->own_unary : layout->model.unary, started, self->own_labels, run);
-    for (int32_t i = 0; i < layout->model.n; i++) labels[layout->origin[i]] = self->own_labels[i];
+    int status;
+    self->unary = unary, self->n_changes = 0;
+    PM_TRY(begin(given, unary, started, labels));
+    if (self->costs) PM_TRY(pm_for_blocks(run, given->n, costs_block, self));
+    self->repairing = self->setup->hard && PM_KERNEL(run, pm_energy)(given, unary, labels) == INFINITY;
+    if (self->repairing) {
+        PM_TRY(cycle(self, false, labels, run));
+        if (PM_KERNEL(run, pm_energy)(given, unary, labels) == INFINITY) goto done;
+        self->repairing = false;
+    }
+    status = cycle(self, !started, labels, run);
+done:
     return status;
 }
 
@@ -113,7 +95,7 @@ int pm_moves_solve(const pm_model *model, int move, bool started, int32_t *label
     int status;
     PM_TRY(pm_move_setup_build(&setup, model, move, 0, &arena));
     PM_TRY(search_init(&search, &setup, &arena));
-    PM_TRY(descend_as_given(&search, NULL, started, labels, run));
+    PM_TRY(descend(&search, model, model->unary, started, labels, run));
     *energy = PM_KERNEL(run, pm_energy)(model, model->unary, labels);
 done:
     pm_arena_free(&arena);
@@ -142,7 +124,7 @@ static int solve_again(const pm_plan *plan, void *workspace, const double *unary
     pm_move_search *search = workspace;
     memcpy(labels, self->labels, (size_t)plan->model->n * sizeof *labels);
     memcpy(search->flows, self->flows, (size_t)self->setup.n_stored * sizeof *self->flows);
-    int status = descend_as_given(search, unary, true, labels, run);
+    int status = descend(search, plan->model, unary, true, labels, run);
     if (status == PM_OK) outcome->energy = PM_KERNEL(run, pm_energy)(plan->model, unary, labels);
     return status;
 }
@@ -161,9 +143,9 @@ int pm_moves_plan(const pm_model *model, int move, const int32_t *start, pm_plan
     self->flows = PM_NEW(arena, int16_t, self->setup.n_stored);
     PM_TRY(pm_arena_status(arena));
     PM_TRY(search_init(&search, &self->setup, &scratch));
-    search.flows = self->flows;
     if (start) memcpy(self->labels, start, (size_t)model->n * sizeof *start);
-    PM_TRY(descend_as_given(&search, NULL, start != NULL, self->labels, run));
+    PM_TRY(descend(&search, model, model->unary, start != NULL, self->labels, run));
+    memcpy(self->flows, search.flows, (size_t)self->setup.n_stored * sizeof *self->flows);
 done:
     pm_arena_free(&scratch);
     return status;

@@ -1,11 +1,8 @@
 /* Which label to visit, and how thoroughly. */
 #include "moves/search.h"
 
-#define NEVER (INT64_MIN / 2)
-
-/* What a violation left by diffusion costs later, in sweeps of one edge: in a band, and in lanes. */
+/* What a violation left by diffusion costs later, in sweeps of one edge. */
 enum { FIRST_SWEEPS = 12, ROUGH_PATIENCE = 25000, FULL_PATIENCE = 50000 };
-enum { OPENING_PATIENCE = 200, LIST_PATIENCE = 500 };
 
 static void list_negative(pm_move_search *self)
 {
@@ -20,30 +17,11 @@ static void list_negative(pm_move_search *self)
     self->n_found = count;
 }
 
-static void aim(pm_move_search *self, int32_t target)
-{
-    int64_t n_flows = self->setup->network.n_flows, n_batches = self->setup->n_batches;
-    self->target = target;
-    if (n_batches)
-        self->flow = self->flows + target % n_batches * n_flows * self->lanes.stride + target / n_batches;
-    else
-        self->flow = self->cut.flow = self->flows + target * n_flows;
-}
-
-static void aim_lanes(pm_move_search *self, int32_t batch)
-{
-    const pm_move_setup *setup = self->setup;
-    pm_move_lanes *lanes = &self->lanes;
-    lanes->count = (int32_t)pm_ceil_div(setup->model->n_labels - batch, setup->n_batches);
-    for (int32_t l = 0; l < lanes->count; l++) lanes->targets[l] = batch + l * setup->n_batches;
-    lanes->flow = self->flows + batch * setup->network.n_flows * lanes->stride;
-}
-
 static void forget_proof(pm_move_search *self)
 {
     int64_t n_words = self->setup->n_words;
     memset(self->dormant + self->target * n_words, 0, (size_t)n_words * sizeof *self->dormant);
-    self->seen[self->target] = NEVER;
+    self->seen[self->target] = PM_NEVER;
 }
 
 static bool is_stale(const pm_move_search *self, int32_t target)
@@ -59,7 +37,7 @@ static int prove(pm_move_search *self, int64_t since, int64_t budget, pm_run *ru
     pm_move_suspect_changed(self, since);
     since = self->n_changes;
     int status = pm_move_settle(self, budget, &settled, run);
-    self->seen[self->target] = settled ? since : NEVER;
+    self->seen[self->target] = settled ? since : PM_NEVER;
     return status;
 }
 
@@ -74,7 +52,7 @@ static void suspect_found(pm_move_search *self)
 static int64_t budget_after(const pm_move_search *self, int sweeps)
 {
     const pm_network *network = &self->setup->network;
-    if (network->edges || self->repairing || sweeps >= PM_MOST_SWEEPS) return INT64_MAX;
+    if (self->repairing || sweeps >= PM_MOST_SWEEPS) return INT64_MAX;
     return (self->setup->wide ? 2 : 16) * (sweeps + 8) * network->n_flows / PM_SWEEPS_PER_STEP + 4096;
 }
 
@@ -90,10 +68,9 @@ static int build_share(void *argument, int64_t index, pm_run *run)
     return PM_KERNEL(run, pm_move_build)(all->search, first, end, run);
 }
 
-static int build_alone(pm_move_search *self, pm_run *run)
+static int build(pm_move_search *self, pm_run *run)
 {
-    pm_move_lanes one = {{self->target}, 1, 1, .slope = self->cut.slope, .limit = self->rounded.ahead};
-    if (!self->setup->wide) return pm_move_round(self, &one, run);
+    if (!self->setup->wide) return pm_move_round(self, run);
     int64_t n = self->setup->network.n, n_threads = pm_team_size(run, n / (4 * PM_BLOCK));
     shares all = {self, pm_round_up(pm_ceil_div(n, n_threads), PM_BLOCK)};
     return n_threads == 1 ? build_share(&all, 0, run)
@@ -102,7 +79,7 @@ static int build_alone(pm_move_search *self, pm_run *run)
 
 /* Diffuses the target's flow over the whole network and moves the groups that it leaves negative. A rough
  * visit ends there, since a proof is wasted if the next one has to look everywhere again. */
-static int visit_alone(pm_move_search *self, bool rough, pm_run *run)
+static int visit_afresh(pm_move_search *self, bool rough, pm_run *run)
 {
     const pm_move_setup *setup = self->setup;
     int64_t patience = rough ? ROUGH_PATIENCE : FULL_PATIENCE, violations;
@@ -111,7 +88,7 @@ static int visit_alone(pm_move_search *self, bool rough, pm_run *run)
          sweeps = PM_MIN(2 * sweeps, PM_MOST_SWEEPS)) {
         int64_t since = self->n_changes;
         forget_proof(self);
-        PM_TRY(build_alone(self, run));
+        PM_TRY(build(self, run));
         for (int64_t before = INT64_MAX;; before = violations, sweeps *= 3) {
             int64_t swept = setup->network.n_flows;
             if (before == INT64_MAX) {
@@ -128,67 +105,7 @@ static int visit_alone(pm_move_search *self, bool rough, pm_run *run)
         if (rough || self->n_changes - since > self->few) break;
         suspect_found(self);
         PM_TRY(prove(self, since, budget_after(self, sweeps), run));
-        if (self->seen[self->target] != NEVER) break;
-    }
-done:
-    return status;
-}
-
-/* Coarse to fine, by reversing the bits: in order, a region would be dragged through every label. */
-static int32_t label_at(int32_t turn, int32_t span)
-{
-    int32_t label = 0;
-    for (int32_t bit = 1; bit < span; bit *= 2) label = 2 * label + !!(turn & bit);
-    return label;
-}
-
-static int32_t list_negative_lanes(const pm_move_lanes *lanes, int32_t n)
-{
-    int32_t count = 0;
-    for (int32_t i = 0; i < n; i++) {
-        uint64_t any = 0, four;
-        for (int l = 0; l < lanes->stride; l += 4) {
-            memcpy(&four, lanes->excess + (int64_t)i * lanes->stride + l, sizeof four);
-            any |= four;
-        }
-        lanes->negative[count] = i, count += (any & 0x8000800080008000u) != 0;
-    }
-    return count;
-}
-
-/* A visit on a graph, to all the stale targets of a batch. */
-static int visit_lanes(pm_move_search *self, int32_t batch, pm_run *run)
-{
-    const pm_move_setup *setup = self->setup;
-    pm_move_lanes *lanes = &self->lanes;
-    int64_t since = self->n_changes;
-    int status;
-    aim_lanes(self, batch);
-    for (int32_t l = 0; l < PM_TARGET_LANES; l++)
-        lanes->resting[l] = l < lanes->count && is_stale(self, lanes->targets[l]) ? 0 : INT16_MAX;
-    PM_TRY(PM_LANE_KERNEL(run, setup, pm_move_diffuse_lanes)(
-        self, self->opening ? OPENING_PATIENCE : LIST_PATIENCE, run));
-    int32_t n_negative = list_negative_lanes(lanes, setup->network.n);
-    /* All guesses are tried before any proof, which would be wasted if they move many nodes. */
-    for (int32_t turn = 0; turn < 2 * PM_TARGET_LANES; turn++) {
-        bool proving = turn >= PM_TARGET_LANES;
-        int32_t l = label_at(turn, PM_TARGET_LANES);
-        if (proving && (self->opening || self->n_changes - since > self->few)) break;
-        if (lanes->resting[l]) continue;
-        aim(self, lanes->targets[l]);
-        self->n_found = 0;
-        for (int32_t k = 0; k < n_negative; k++) {
-            int32_t i = self->found[self->n_found] = lanes->negative[k];
-            self->n_found += lanes->excess[(int64_t)i * lanes->stride + l] < 0;
-        }
-        if (proving) {
-            suspect_found(self);
-            PM_TRY(prove(self, since, INT64_MAX, run));
-            continue;
-        }
-        forget_proof(self);
-        for (int32_t k = 0; k < self->n_found; k++) self->cut.side[self->found[k]] = -1;
-        PM_TRY(pm_move_apply(self, run));
+        if (self->seen[self->target] != PM_NEVER) break;
     }
 done:
     return status;
@@ -196,21 +113,17 @@ done:
 
 static int visit(pm_move_search *self, int32_t target, bool rough, pm_run *run)
 {
-    aim(self, target);
+    pm_move_aim(self, target);
     if (!is_stale(self, target)) {
         int status = prove(self, self->seen[target], budget_after(self, FIRST_SWEEPS), run);
-        return status != PM_OK || self->seen[target] != NEVER ? status : visit_alone(self, rough, run);
+        return status != PM_OK || self->seen[target] != PM_NEVER ? status : visit_afresh(self, rough, run);
     }
     if (self->repairing) {
         forget_proof(self);
         for (int32_t i = 0; i < self->setup->network.n; i++) pm_set_add(self->suspects, i);
         return prove(self, self->n_changes, INT64_MAX, run);
     }
-    if (!self->setup->network.edges) return visit_alone(self, rough, run);
-    int32_t batch = target % self->setup->n_batches;
-    if (self->diffused[batch]) return PM_OK;
-    self->diffused[batch] = true;
-    return visit_lanes(self, batch, run);
+    return visit_afresh(self, rough, run);
 }
 
 int pm_move_cycle(pm_move_search *self, bool cold, pm_run *run)
@@ -218,20 +131,13 @@ int pm_move_cycle(pm_move_search *self, bool cold, pm_run *run)
     int32_t n_labels = self->setup->model->n_labels, span = 1;
     int status = PM_OK;
     while (span < n_labels) span *= 2;
-    for (int32_t k = 0; k < n_labels; k++) self->seen[k] = NEVER;
-    /* On a graph, moving single nodes first often saves a whole round. */
-    for (int32_t batch = 0; self->setup->wide && !self->repairing && batch < self->setup->n_batches;
-         batch++) {
-        aim_lanes(self, batch);
-        PM_TRY(PM_LANE_KERNEL(run, self->setup, pm_move_singly)(self, run));
-    }
-    for (bool rough = self->setup->network.n > 256, busy = true; busy; cold = false) {
+    for (int32_t k = 0; k < n_labels; k++) self->seen[k] = PM_NEVER;
+    for (bool rough = self->setup->network.n > PM_FEW_NODES, busy = true; busy; cold = false) {
         self->opening = cold && rough;
         int64_t before = self->n_changes;
         busy = false;
-        memset(self->diffused, 0, (size_t)self->setup->n_batches);
         for (int32_t turn = 0; turn < span; turn++) {
-            int32_t k = label_at(turn, span);
+            int32_t k = pm_label_at(turn, span);
             if (k >= n_labels || self->seen[k] == self->n_changes) continue;
             PM_TRY(pm_poll(run));
             PM_TRY(visit(self, k, rough, run));

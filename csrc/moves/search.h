@@ -17,8 +17,9 @@
 /* Pair costs of more units than this are beyond what float32 can check. */
 enum { PM_OVERSIZE = 1 << 18 };
 
-/* A node's limits add up to no more than this, so no inflow can lift a slope that was clipped from below. */
-enum { PM_MOST_INFLOW = 32766 };
+/* A node's limits add up to no more than this, so no inflow can lift a slope that was clipped from below.
+ * Lanes take half, so that no sum saturates and each can be undone. */
+enum { PM_MOST_INFLOW = 32766, PM_MOST_LANE_INFLOW = 16383 };
 
 /* On a graph, up to this many targets are diffused at once, one in each lane, in chunks of nodes. */
 enum { PM_TARGET_LANES = 16, PM_LANE_CHUNK = 64 };
@@ -30,63 +31,44 @@ typedef struct {
     int move;
     pm_network network;
     double unit;
-    bool hard;                 /* some pair cost may be infinite */
-    bool lopsided;             /* some pair cost is too large to split evenly */
-    const double *by_distance; /* V by b - a; NULL with tables */
-    float *swing;              /* n: the most units that a node's edges can save when it moves */
-    int16_t *no_limits;        /* n_flows */
-    int64_t n_words;           /* in a set of nodes */
-    int64_t n_stored;          /* the flows of all targets */
+    bool hard;            /* some pair cost may be infinite */
+    bool lopsided;        /* some pair cost is too large to split evenly */
+    bool plain;           /* an edge list with one table, no lopsided cost and no missing label */
+    const double *shared; /* the one table, if there is one: V(a, b) is at a * row + b */
+    int32_t row;
+    float *swing;       /* n: the most units that a node's edges can save when it moves */
+    int16_t *no_limits; /* n_flows */
+    int64_t n_words;    /* in a set of nodes */
+    int64_t n_stored;   /* the flows of all targets */
 
     /* On a graph. Label k is in lane k / n_batches of batch k % n_batches. */
     int32_t n_lanes, n_batches; /* 1 and 0 on a grid */
     int64_t *chunk_edges;       /* the first edge whose later end is in each chunk, or past the last */
     int64_t chunk_reach;        /* the most chunks that an edge spans */
     float *most;                /* by edge: its greatest limit */
+    int16_t *gain;              /* by node: how much of its excess its pressure takes up */
 
     /* For building cuts in vectors, which needs one finite table. */
     bool wide;
     float *weights;     /* by slot, in units, for values that lie in [0, 1] */
-    float *table;       /* those values, laid out as `by_distance` or the model's table is */
+    float *table;       /* those values, laid out as `shared` is */
     float cap, scale;   /* the formula's values are min(distance, cap) * scale */
-    uint64_t *oversize; /* the ends of the edges that vectors cannot check */
+    uint64_t *oversize; /* the nodes that float32 cannot check */
 } pm_move_setup;
 
 int pm_move_setup_build(pm_move_setup *setup, const pm_model *model, int move, double noise, pm_arena *arena);
 
-/* V(a, b) on that scale. */
-PM_INLINE float pm_move_value(const pm_move_setup *setup, int64_t a, int64_t b)
-{
-    return setup->by_distance ? setup->table[b - a] : setup->table[a * setup->model->n_labels + b];
-}
+/* A search on no more nodes has no rough start. */
+enum { PM_FEW_NODES = 256 };
 
-/* Covers the float32 rounding of a slope, and its truncation towards zero. */
-PM_INLINE float pm_move_margin(int32_t degree) { return 2 + 0.25f * (float)degree; }
-
-/* In 16 bits. A node that has the target already is held out of the cut. */
-PM_INLINE int32_t pm_move_slope(float slope, bool held)
-{
-    slope = slope > -32767.0f ? slope : -32767.0f;
-    slope = slope < 32767.0f ? slope : 32767.0f;
-    int32_t whole = (int32_t)slope, least = held ? 32767 : -32767;
-    return PM_MAX(whole, least);
-}
-
-/* The rounded cut problems of some targets. Lane l of node or edge k is at k * stride + l. */
-typedef struct {
-    int32_t targets[PM_TARGET_LANES], count, stride;
-    int16_t resting[PM_TARGET_LANES]; /* INT16_MAX where the flow must stay as it is, and else 0 */
-    int16_t *slope, *limit, *flow, *pressure, *excess;
-    float *values;     /* for each label k, V(target, k); then V(k, target); then V(target, target) */
-    int32_t *negative; /* n: the nodes whose excess is negative in any lane */
-} pm_move_lanes;
+/* A number of changes so early that all labels may have changed since. */
+#define PM_NEVER (INT64_MIN / 2)
 
 typedef struct {
     const pm_move_setup *setup;
-    const double *unary;
+    const double *unary; /* in the given model's order */
     int32_t *labels;
-    double *own_unary; /* room for those two, if the layout has its own order */
-    int32_t *own_labels;
+    int32_t *own_labels; /* room for those, if the layout has its own order */
     int32_t target;
     int16_t *flow;  /* the target's, at the lanes' stride */
     bool opening;   /* the first cycle from no start: rough expansions, whatever the move */
@@ -99,7 +81,6 @@ typedef struct {
     uint64_t *suspects; /* nodes that the target's stored flow may leave negative */
     uint64_t *dormant;  /* n_labels x n_words: nodes that an exact flow cleared before it was rounded */
     int64_t *seen;      /* n_labels: n_changes when the last full visit began */
-    bool *diffused;     /* n_batches: in this cycle */
     int32_t *changed;   /* a ring of the latest nodes to move */
     int64_t n_changes, ring_size;
     int64_t few; /* up to this many changes, looking around each is cheaper than looking everywhere */
@@ -108,9 +89,15 @@ typedef struct {
     pm_capacities rounded, exact;
     double *forward, *backward;
     float *slopes;
-    pm_move_lanes lanes;
     int32_t *found, n_found; /* the nodes that the last step of a visit looked at */
     int32_t *component;
+
+    /* On a graph. */
+    struct pm_move_batch *batches;
+    const struct pm_move_batch *tabulated;
+    float *values;     /* its V(target, k) and V(k, target) for each label k; then its V(target, target) */
+    uint8_t *marks;    /* n: 0, except during a pull */
+    uint64_t *doubted; /* n_labels x n_words: nodes that only float64 can clear */
 } pm_move_search;
 
 PM_INLINE void pm_set_add(uint64_t *set, int32_t i) { set[i >> 6] |= (uint64_t)1 << (i & 63); }
@@ -120,7 +107,18 @@ PM_INLINE bool pm_set_has(const uint64_t *set, int32_t i) { return set[i >> 6] >
 /* Whether one move may take neighbours that have different labels. */
 PM_INLINE bool pm_expanding(const pm_move_search *search)
 {
-    return search->setup->move == PM_EXPANSION || search->opening || search->repairing;
+    return (search->setup->move == PM_EXPANSION) | search->opening | search->repairing;
+}
+
+PM_INLINE const double *pm_move_unary(const pm_move_search *search, int64_t i)
+{
+    const int32_t *origin = search->setup->layout.origin;
+    return search->unary + (origin ? origin[i] : i) * search->setup->model->n_labels;
+}
+
+PM_INLINE bool pm_can_take(const pm_move_setup *setup, int32_t i, int32_t label, int32_t target)
+{
+    return label != target && target < pm_label_count(setup->model, i);
 }
 
 PM_INLINE float pm_paid(float cost) { return cost * (1 + 0x1p-21f); }
@@ -128,7 +126,27 @@ PM_INLINE float pm_paid(float cost) { return cost * (1 + 0x1p-21f); }
 PM_INLINE void pm_move_assign(pm_move_search *search, int64_t i, int32_t label)
 {
     search->labels[i] = label;
-    if (search->costs) search->paid[i] = pm_paid(search->costs[(int64_t)label * search->setup->model->n + i]);
+    if (search->paid) search->paid[i] = pm_paid(search->costs[(int64_t)label * search->setup->model->n + i]);
+}
+
+PM_INLINE void pm_move_aim(pm_move_search *search, int32_t target)
+{
+    int64_t n_flows = search->setup->network.n_flows, n_batches = search->setup->n_batches;
+    search->target = target;
+    if (n_batches)
+        search->flow =
+            search->flows + target % n_batches * n_flows * search->setup->n_lanes + target / n_batches;
+    else
+        search->flow = search->cut.flow = search->flows + target * n_flows;
+}
+
+/* Labels take turns coarse to fine, by reversing the bits: in order, a region would be dragged through every
+ * label. `span` is a power of two. */
+PM_INLINE int32_t pm_label_at(int32_t turn, int32_t span)
+{
+    int32_t label = 0;
+    for (int32_t bit = 1; bit < span; bit *= 2) label = 2 * label + !!(turn & bit);
+    return label;
 }
 
 /* Visits the labels in turn until each has a proof for the labelling as it stands. */
@@ -141,22 +159,8 @@ PM_DECLARE_KERNEL(void, pm_move_costs, (pm_move_search * search, int64_t first, 
  * excess that is not negative in 16 bits is not negative in truth, unless the node is oversize. */
 PM_DECLARE_KERNEL(int, pm_move_build, (pm_move_search * search, int64_t first, int64_t end, pm_run *run));
 
-/* pm_move_build for any model, one edge at a time and with no exception: sets the lanes' slopes and limits.
- */
-int pm_move_round(const pm_move_search *search, const pm_move_lanes *lanes, pm_run *run);
-
-/* On a wide edge list: gives each node in turn the lanes' best target, if that surely pays. The moves are
- * not recorded, so no target may have a proof. */
-PM_DECLARE_KERNEL(int, pm_move_singly_8, (pm_move_search * search, pm_run *run));
-PM_DECLARE_KERNEL(int, pm_move_singly_16, (pm_move_search * search, pm_run *run));
-
-/* Diffuses the stored flows of the targets in `lanes` on an edge list, and leaves their excess there.
- * It stops when a violation left would cost less than `patience` sweeps of an edge. */
-PM_DECLARE_KERNEL(int, pm_move_diffuse_lanes_8, (pm_move_search * search, int64_t patience, pm_run *run));
-PM_DECLARE_KERNEL(int, pm_move_diffuse_lanes_16, (pm_move_search * search, int64_t patience, pm_run *run));
-
-#define PM_LANE_KERNEL(run, setup, name)                                                                     \
-    ((setup)->n_lanes == 8 ? PM_KERNEL(run, name##_8) : PM_KERNEL(run, name##_16))
+/* pm_move_build for any grid, one edge at a time and with no exception. */
+int pm_move_round(pm_move_search *search, pm_run *run);
 
 /* Moves each connected group of the nodes in `found` whose side is -1, if that lowers the energy.
  * Clears their sides. */
@@ -164,6 +168,9 @@ int pm_move_apply(pm_move_search *search, pm_run *run);
 
 /* Marks the nodes that moved from change number `first` on, and their neighbours, as suspects. */
 void pm_move_suspect_changed(pm_move_search *search, int64_t first);
+
+/* Begins a finish, in which `describe` lists the nodes in `found`, and fills in the flows and capacities. */
+void pm_move_begin_finish(pm_move_search *search, double (*describe)(void *, int32_t), void *context);
 
 /* Makes the best move to the target, in float64, given that only suspects and dormant nodes can have a
  * negative excess. After `budget` steps it gives up, and clears `settled`. */

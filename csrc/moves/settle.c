@@ -5,24 +5,26 @@
 enum { POLL_NODES = 1 << 13 };
 
 /* The excess under the stored flow. `keep` also hands the capacities to the finisher. */
-PM_INLINE double excess_of(pm_move_search *self, int32_t i, bool keep)
+PM_INLINE double excess_of(pm_move_search *self, bool plain, int32_t i, bool keep)
 {
     const pm_move_setup *setup = self->setup;
     int32_t a = self->labels[i];
-    bool valid = self->target < pm_label_count(setup->model, i);
-    if (a == self->target || !valid) return INFINITY;
-    double excess = unary_change(self, i, self->target);
+    if (!pm_can_take(setup, i, a, self->target)) return INFINITY;
+    int32_t target = self->target;
+    int64_t stride = setup->n_lanes;
+    const int16_t *flows = self->flow;
+    double excess = unary_change(self, i, target), unit = setup->unit;
     link edge;
-    for (int32_t rank = 0, degree = pm_degree(&setup->network, i); rank < degree; rank++) {
-        if (!find_link(setup, i, rank, &edge)) continue;
-        split parts = split_link(self, &edge, a, self->target);
-        int16_t inflow = self->flow[edge.flow * self->lanes.stride];
-        excess += parts.slope + pm_real_flow((int16_t)(edge.outgoing ? -inflow : inflow), setup->unit,
-                                             parts.own, parts.other);
+    FOR_LINKS(edge, setup, plain, i)
+    {
+        split parts = split_link(self, plain, &edge, a, self->labels[edge.neighbour], target);
+        int16_t flow = flows[edge.flow * stride];
+        excess += parts.slope +
+                  pm_real_flow((int16_t)(flow * (1 - 2 * edge.outgoing)), unit, parts.own, parts.other);
         if (!keep) continue;
-        self->cut.flow[edge.flow] = inflow;
-        self->backward[edge.slot] = edge.is_first ? parts.own : parts.other;
+        self->cut.flow[edge.flow] = flow;
         self->forward[edge.slot] = edge.is_first ? parts.other : parts.own;
+        if (!plain) self->backward[edge.slot] = edge.is_first ? parts.own : parts.other;
     }
     return excess;
 }
@@ -31,14 +33,15 @@ static double describe(void *context, int32_t i)
 {
     pm_move_search *self = context;
     self->found[self->n_found++] = i;
-    return excess_of(self, i, true);
+    return self->setup->plain ? excess_of(self, true, i, true) : excess_of(self, false, i, true);
 }
 
 /* Gathers the group that holds `root`, marking it with side 1. Gives its size, negated unless moving it
  * saves more than the sum can have rounded; 0 if the run is stopped. */
-static int32_t gather(pm_move_search *self, int32_t root, pm_run *run)
+PM_INLINE int32_t gather(pm_move_search *self, bool plain, int32_t root, pm_run *run)
 {
     const pm_move_setup *setup = self->setup;
+    static const double shares[2] = {1, 0.5};
     int16_t *side = self->cut.side;
     int32_t size = 1, target = self->target;
     pm_sum total = {0, 0};
@@ -49,13 +52,14 @@ static int32_t gather(pm_move_search *self, int32_t root, pm_run *run)
         if (k % POLL_NODES == POLL_NODES - 1 && pm_poll(run) != PM_OK) return 0;
         int32_t i = self->component[k], a = self->labels[i], degree = pm_degree(&setup->network, i);
         double change = unary_change(self, i, self->target), magnitude = fabs(change);
-        for (int32_t rank = 0; rank < degree; rank++) {
-            if (!find_link(setup, i, rank, &edge)) continue;
-            int32_t j = edge.neighbour, b = self->labels[j];
-            if (side[j] < 0 && together(self, a, b)) side[self->component[size++] = j] = 1;
-            bool inside = side[j] > 0;
-            double term = link_cost(self, &edge, target, inside ? target : b) - link_cost(self, &edge, a, b);
-            change += inside ? term / 2 : term, magnitude += fabs(term);
+        FOR_LINKS(edge, setup, plain, i)
+        {
+            int32_t j = edge.neighbour, b = self->labels[j], joins = (side[j] < 0) & together(self, a, b);
+            int32_t inside = (side[j] += (int16_t)(2 * joins)) > 0;
+            self->component[size] = j, size += joins;
+            double term = link_cost(self, plain, &edge, target, b + inside * (target - b)) -
+                          link_cost(self, plain, &edge, a, b);
+            change += term * shares[inside], magnitude += fabs(term);
         }
         pm_sum_add(&total, change);
         doubt += magnitude * (degree + 2);
@@ -68,7 +72,8 @@ int pm_move_apply(pm_move_search *self, pm_run *run)
     for (int32_t k = 0; k < self->n_found; k++) {
         if (k % POLL_NODES == POLL_NODES - 1 && pm_poll(run) != PM_OK) return PM_STOPPED;
         if (self->cut.side[self->found[k]] == 0) continue;
-        int32_t size = gather(self, self->found[k], run);
+        int32_t size = self->setup->plain ? gather(self, true, self->found[k], run)
+                                          : gather(self, false, self->found[k], run);
         if (size == 0) return PM_STOPPED;
         for (int32_t m = 0; m < PM_MAX(size, -size); m++) {
             int32_t i = self->component[m];
@@ -89,16 +94,17 @@ void pm_move_suspect_changed(pm_move_search *self, int64_t first)
     for (; first < self->n_changes; first++) {
         int32_t i = self->changed[first & (self->ring_size - 1)];
         pm_set_add(suspects, i);
-        for (int32_t rank = 0, degree = pm_degree(&setup->network, i); rank < degree; rank++)
-            if (find_link(setup, i, rank, &edge)) pm_set_add(suspects, edge.neighbour);
+        FOR_LINKS(edge, setup, false, i) pm_set_add(suspects, edge.neighbour);
     }
 }
 
-PM_INLINE void examine(pm_move_search *self, int32_t i)
+static void examine(pm_move_search *self, int32_t i)
 {
     if (unary_change(self, i, self->target) > self->setup->swing[i] * self->setup->unit && !self->repairing)
         return;
-    if (excess_of(self, i, false) < 0) pm_finisher_seed(&self->cut.finisher, i);
+    bool negative =
+        (self->setup->plain ? excess_of(self, true, i, false) : excess_of(self, false, i, false)) < 0;
+    if (negative) pm_finisher_seed(&self->cut.finisher, i);
 }
 
 /* A connected set of dormant nodes keeps its proof until one of them is disturbed. Then all need a new one.
@@ -111,27 +117,24 @@ static void wake(pm_move_search *self, uint64_t *dormant, int32_t root)
     while (size) {
         int32_t i = self->component[--size];
         examine(self, i);
-        for (int32_t rank = 0, degree = pm_degree(&self->setup->network, i); rank < degree; rank++) {
-            if (!find_link(self->setup, i, rank, &edge) || !pm_set_has(dormant, edge.neighbour)) continue;
+        FOR_LINKS(edge, self->setup, false, i)
+        {
+            if (!pm_set_has(dormant, edge.neighbour)) continue;
             dormant[edge.neighbour >> 6] ^= (uint64_t)1 << (edge.neighbour & 63);
             self->component[size++] = edge.neighbour;
         }
     }
 }
 
-/* The finisher has worked on a copy of the lane. */
-static void store_flows(pm_move_search *self)
+void pm_move_begin_finish(pm_move_search *self, double (*describe_node)(void *, int32_t), void *context)
 {
-    const pm_network *network = &self->setup->network;
-    for (int32_t k = 0; k < self->n_found; k++) {
-        int32_t i = self->found[k];
-        if (self->labels[i] == self->target || self->target >= pm_label_count(self->setup->model, i))
-            continue;
-        for (int64_t a = network->arc_start[i]; a < network->arc_start[i + 1]; a++) {
-            int64_t e = network->arcs[a].edge;
-            self->flow[e * self->lanes.stride] = self->cut.flow[e];
-        }
-    }
+    pm_finisher_begin(&self->cut.finisher, (pm_residual){.capacities = &self->exact,
+                                                         .side = self->cut.side,
+                                                         .flow = self->cut.flow,
+                                                         .stride = 1,
+                                                         .describe = describe_node,
+                                                         .context = context});
+    self->n_found = 0;
 }
 
 int pm_move_settle(pm_move_search *self, int64_t budget, bool *settled, pm_run *run)
@@ -140,13 +143,7 @@ int pm_move_settle(pm_move_search *self, int64_t budget, bool *settled, pm_run *
     uint64_t *dormant = self->dormant + self->target * setup->n_words;
     pm_finisher *finisher = &self->cut.finisher;
     int status = PM_OK;
-    pm_finisher_begin(finisher, (pm_residual){.capacities = &self->exact,
-                                              .side = self->cut.side,
-                                              .flow = self->cut.flow,
-                                              .stride = 1,
-                                              .describe = describe,
-                                              .context = self});
-    self->n_found = 0;
+    pm_move_begin_finish(self, describe, self);
     for (int64_t w = 0; w < setup->n_words; w++) {
         if (w % 1024 == 1023) PM_TRY(pm_poll(run));
         for (uint64_t word = self->suspects[w]; word; word &= word - 1) {
@@ -167,7 +164,6 @@ int pm_move_settle(pm_move_search *self, int64_t budget, bool *settled, pm_run *
     }
     if (*settled) pm_finisher_end(finisher);
     pm_finisher_keep_flows(finisher);
-    if (setup->network.edges) store_flows(self);
     for (int32_t k = 0; k < self->n_found; k++) pm_set_add(dormant, self->found[k]);
     status = pm_move_apply(self, run);
 done:

@@ -3,7 +3,7 @@
  * by labellings that pay at least as much in the model, so huge costs erase no small ones. */
 #include "reductions/layered.h"
 
-#include "moves/layout.h"
+#include "binary/bands.h"
 #include "reductions/reduction.h"
 
 /* With the cut's workspace at its largest. */

@@ -1,8 +1,8 @@
 #include "reductions/roof.h"
 
+#include "binary/bands.h"
 #include "binary/terms.h"
 #include "cut/kernels.h"
-#include "moves/layout.h"
 #include "reductions/complete.h"
 #include "reductions/reduction.h"
 

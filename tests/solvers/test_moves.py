@@ -87,7 +87,10 @@ def best_move_by_enumeration(model, labels, method, noise=0.0):
 
 
 def best_move_by_cuts(model, labels, method, noise=0.0):
-    unary, tables = (model.unary - noise).reshape(-1, model.n_labels), np.array(edge_tables(model))
+    unary = (model.unary - noise).reshape(-1, model.n_labels)
+    tables = np.zeros((model.n_edges, model.n_labels, model.n_labels))
+    for padded, table in zip(tables, edge_tables(model), strict=True):
+        padded[: table.shape[0], : table.shape[1]] = table
     first, second = model.edges.T
     best = math.inf
     for choices in choices_of_moves(model, labels.ravel(), method):
@@ -174,6 +177,40 @@ def test_a_graph_with_more_labels_than_lanes(method):
     assert all(np.array_equal(first.labels, other.labels) for other in others)
 
 
+def awkward_graph(rng, method):
+    """Local or random edges, often with hubs, ties, huge weights, missing labels or a table for each edge."""
+    n, n_labels = rng.choice([70, 400]), rng.choice([2, 3, 5, 9])
+    edges = random_edges(rng, n, rng.choice([1, 3]) * n)
+    if rng.random() < 0.5:
+        edges[:, 1] = (edges[:, 0] + rng.integers(1, 20, len(edges))) % n
+    if rng.random() < 0.3:
+        edges = np.r_[edges, [(0, k) for k in range(1, n)]]
+    unary = rng.normal(size=(n, n_labels)) * rng.choice([0.02, 1, 1])
+    weights = rng.uniform(0, rng.choice([0.3, 1, 3]), len(edges))
+    pairwise = some_pairwise(rng, n_labels, method)
+    if rng.random() < 0.4:
+        unary, weights = np.round(unary) + rng.choice([0, 1e-7]) * unary, np.round(weights)
+    if rng.random() < 0.3 and not isinstance(pairwise, np.ndarray):
+        weights[rng.random(len(edges)) < 0.03] = rng.choice([300, 1e9, math.inf])
+    if rng.random() < 0.3:
+        unary = [costs[: rng.integers(2, n_labels + 1)] for costs in unary[:-1]] + [unary[-1]]
+    model = pm.MRF(unary, edges, pairwise, weights)
+    if isinstance(unary, list) or rng.random() < 0.7:
+        return model
+    return pm.MRF(unary, edges, edge_tables(model))
+
+
+@both
+@pytest.mark.parametrize("seed", range(20))
+def test_no_move_improves_an_awkward_graph(method, seed):
+    model = awkward_graph(np.random.default_rng(seed), method)
+    found = pm.solve(model, method)
+    assert found.energy == pytest.approx(best_move_by_cuts(model, found.labels, method), 1e-12, 1e-8)
+    draws = pm.perturb(model, 2, solver=method, keep_labels=True, rng=0, workers=1)
+    best = best_move_by_cuts(model, draws.labels[1], method, draws.noise(1))
+    assert -draws.values[1] == pytest.approx(best, 1e-12, 1e-8)
+
+
 @both
 def test_a_large_graph_on_any_number_of_threads(method):
     rng = np.random.default_rng(0)
@@ -201,6 +238,9 @@ def test_gains_far_below_the_rounded_unit_are_found(method):
     unary[20:30, 20:30, 2] = -(40 + 1e-9) / 100
     found = pm.solve(pm.MRF.grid(unary), method, init=np.zeros((60, 60), int))
     assert (found.labels == 2).sum() == 100
+    place = np.random.default_rng(0).permutation(3600)
+    graph = pm.MRF(unary.reshape(-1, 3)[place.argsort()], place[pm.MRF.grid(unary).edges])
+    assert (pm.solve(graph, method, init=np.zeros(3600, int)).labels == 2).sum() == 100
 
 
 @both
