@@ -1,7 +1,7 @@
 /* The order for any graph. A variable's level is one more than that of its earlier neighbours, and blocks
  * are cut from levels. A long graph is first cut across into parts, of which every other one can be swept
  * at once. A compact one has large levels, which threads divide. */
-#include "base/prefetch.h"
+#include "base/order.h"
 #include "messages/wiring.h"
 
 enum { DEGREE_CLASSES = 16, MOST_DIVIDED = 512, TASK_PLACES = 1 << 12, AHEAD = 8 };
@@ -38,38 +38,14 @@ PM_INLINE int32_t degree_of(const builder *self, int32_t i)
 }
 
 /* On a large graph each of a variable's start, its links and its neighbours' `marks` is a wait for memory.
- * This asks for them in turn, for the variables that come AHEAD steps of `next` and more later. */
-PM_INLINE void look_ahead(const pm_adjacency *adjacency, const int32_t *next, int step, const int32_t *marks)
+ * This asks for them in turn, for the variables that come AHEAD places and more after `next`. */
+PM_INLINE void look_ahead(const pm_adjacency *adjacency, const int32_t *next, const int32_t *marks)
 {
-    PM_PREFETCH(adjacency->start, next[3 * AHEAD * step]);
-    const int64_t *start = adjacency->start + PM_MAX(next[2 * AHEAD * step], 0);
+    PM_PREFETCH(adjacency->start, next[3 * AHEAD]);
+    const int64_t *start = adjacency->start + PM_MAX(next[2 * AHEAD], 0);
     PM_PREFETCH(adjacency->links, start[0]), PM_PREFETCH(adjacency->links, start[1] - 1);
-    start = adjacency->start + PM_MAX(next[AHEAD * step], 0);
+    start = adjacency->start + PM_MAX(next[AHEAD], 0);
     for (int64_t k = start[0]; k < start[1]; k++) PM_PREFETCH(marks, adjacency->links[k].neighbour);
-}
-
-/* Breadth first and reversed, which puts a tree's leaves first. Gives the size of the largest layer. */
-static int32_t order_by_breadth(const pm_adjacency *adjacency, int32_t n, int32_t *order, int32_t *seen,
-                                bool *is_forest)
-{
-    int32_t head = n, tail = n, n_components = 0, largest = 1;
-    for (int32_t root = 0; root < n; root++) {
-        if (seen[root]) continue;
-        seen[root] = 1, order[--tail] = root, n_components++;
-        while (head > tail) {
-            largest = PM_MAX(largest, head - tail);
-            int32_t i = order[--head];
-            if (n > CACHED_VARIABLES && head - tail > 3 * AHEAD)
-                look_ahead(adjacency, order + head, -1, seen);
-            for (int64_t k = adjacency->start[i]; k < adjacency->start[i + 1]; k++) {
-                int32_t j = adjacency->links[k].neighbour;
-                /* No branch: the entry before the tail is scratch, so `order` has one before its first. */
-                order[tail - 1] = j, tail -= !seen[j], seen[j] = 1;
-            }
-        }
-    }
-    *is_forest = adjacency->start[n] / 2 == n - n_components;
-    return largest;
 }
 
 /* Stable, for keys above `base`. Leaves in ends[key - base] where that key ends. */
@@ -91,7 +67,7 @@ static int level_part(void *argument, int64_t index, pm_run *run)
     bool is_large = self->wiring->network->model->n > CACHED_VARIABLES;
     for (int32_t t = 0; t < size; t++) {
         int32_t i = order[t], level = own->base, n_earlier = 0;
-        if (is_large && size - t > 3 * AHEAD) look_ahead(adjacency, order + t, 1, levels);
+        if (is_large && size - t > 3 * AHEAD) look_ahead(adjacency, order + t, levels);
         for (int64_t k = adjacency->start[i]; k < adjacency->start[i + 1]; k++) {
             int32_t other = levels[adjacency->links[k].neighbour];
             level = PM_MAX(level, other), n_earlier += other > 0;
@@ -114,14 +90,17 @@ static int find_levels(builder *self, pm_arena *arena, pm_run *run)
 {
     pm_network *network = self->wiring->network;
     int64_t n = network->model->n;
-    self->order = PM_NEW(arena, int32_t, n + 1), self->spare = PM_NEW(arena, int32_t, n);
+    self->spare = PM_NEW(arena, int32_t, n);
     self->levels = PM_NEW(arena, int32_t, n), self->n_earlier = PM_NEW(arena, int32_t, n);
-    self->classes = PM_NEW(arena, int32_t, n);
     int32_t *level_end = PM_NEW(arena, int32_t, n + 2 * PM_MAX_TRACKS);
+    const pm_adjacency *adjacency = self->adjacency;
+    pm_order breadth;
     int status;
-    PM_TRY(pm_arena_status(arena));
-    self->layer =
-        order_by_breadth(self->adjacency, (int32_t)n, ++self->order, self->classes, &network->is_forest);
+    PM_TRY(pm_order_by_breadth(&breadth, PM_LISTS((int32_t)n, adjacency->start, adjacency->links), arena));
+    network->is_forest = adjacency->start[n] / 2 == n - breadth.n_components;
+    /* Reversed, it puts a tree's leaves first. Its own arrays then serve as room. */
+    self->order = breadth.place, self->classes = breadth.node, self->layer = breadth.widest;
+    for (int64_t t = 0; t < n; t++) self->order[t] = breadth.node[n - 1 - t];
     double teams = network->is_forest ? 0 : network->work / PM_THREAD_WORK;
     int64_t most = teams < 1 ? 0 : PM_MIN(n / 2 / self->layer, (int64_t)PM_MIN(teams + 4, PM_MAX_TRACKS));
     int32_t n_parts = self->n_parts = (int32_t)PM_MAX(most / 4 * 4, 1), n_even = (n_parts + 1) / 2;
@@ -255,7 +234,7 @@ static void look_ahead_to_wire(const builder *self, int64_t place)
     const pm_network *network = self->wiring->network;
     if (network->model->n <= CACHED_VARIABLES || place + 3 * AHEAD >= (int64_t)network->n_blocks * PM_LANES)
         return;
-    look_ahead(self->adjacency, network->variables + place, 1, self->levels);
+    look_ahead(self->adjacency, network->variables + place, self->levels);
     const int64_t *start = self->adjacency->start + PM_MAX(network->variables[place + AHEAD], 0);
     for (const pm_link *link = self->adjacency->links + start[0]; link < self->adjacency->links + start[1];
          link++)

@@ -3,9 +3,10 @@
 
 enum { PATIENCE = 4, RAMP_STEPS = 6, DEAR_RAMP_STEPS = 4 };
 #define RAMP_MOMENTUM 0.5
-/* As shares of the dual's height: the rise per iteration that ends the warm start, and the gap of a model
- * so frustrated that the start is a matter of luck. */
+/* As shares of the dual's height: the rise per iteration that ends the warm start, the gap that leaves
+ * nothing to gain, and that of a model so frustrated that the start is a matter of luck. */
 #define WARM_GAIN 1e-4
+#define CLOSED_GAP 1e-6
 #define FRUSTRATED_GAP 0.05
 
 /* From zero messages, max-product counts the first evidence that it meets many times over, and under strong
@@ -69,6 +70,12 @@ done:
     return status;
 }
 
+/* Whether the best labels are within a share of the dual's `height` above `lowest`. */
+static bool is_within(const pm_progress *self, double share, double lowest, double height)
+{
+    return self->outcome->energy - lowest <= (1 + share) * height;
+}
+
 int pm_run_max_product(pm_progress *self, double least_unary, pm_run *run)
 {
     const pm_network *network = self->sweep->network;
@@ -77,10 +84,13 @@ int pm_run_max_product(pm_progress *self, double least_unary, pm_run *run)
     int status;
     PM_TRY(warm_up(self, &height, run));
     if (self->job->keep_messages) goto done;
-    PM_TRY(grow_greedy(self, run));
-    PM_TRY(go_plain(self, lowest, run));
-    bool frustrated = self->outcome->energy - lowest > (1 + FRUSTRATED_GAP) * height;
-    if (!frustrated || self->job->is_draw || network->work > PM_CHEAP_WORK) goto done;
+    if (self->midway && network->work <= PM_CHEAP_WORK)
+        PM_TRY(pm_iterate(self, 0, PM_PASS_FORWARD, true, run));
+    if (!is_within(self, CLOSED_GAP, lowest, height)) PM_TRY(grow_greedy(self, run));
+    if (!is_within(self, CLOSED_GAP, lowest, height)) PM_TRY(go_plain(self, lowest, run));
+    if (is_within(self, FRUSTRATED_GAP, lowest, height) || self->job->is_draw ||
+        network->work > PM_CHEAP_WORK)
+        goto done;
     memset(self->sweep->messages, 0, (size_t)network->state_size * pm_real_size(network));
     self->midway = false;
     status = go_plain(self, lowest, run);
