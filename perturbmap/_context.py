@@ -98,6 +98,12 @@ class Context:
         part.confidence_level = 1 - part.failure_probability
         return part
 
+    def quiet(self) -> Context:
+        """The context of a step that runs under another's progress bar."""
+        part = copy.copy(self)
+        part.progress = False
+        return part
+
     def key(self) -> bytes:
         """A new key for the core's generator, independent of all earlier ones."""
         message = b"%d:%b" % (next(self._keys_made), self._entropy)

@@ -1,5 +1,7 @@
 """The errors that callers may want to tell apart. All are kinds of ValueError."""
 
+CONFLICT = "model: no labelling is possible, since its hard constraints conflict"
+
 
 class InfeasibleError(ValueError):
     """The model's hard constraints leave no labelling."""

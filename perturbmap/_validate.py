@@ -37,7 +37,7 @@ def real_array(name: str, value: ArrayLike) -> NDArray[Any]:
     if type(value) is np.ndarray:
         if value.dtype is _FLOAT64 or value.dtype.kind in "biuf":
             return value
-    elif type(value) is not float and np.ma.is_masked(value):
+    elif isinstance(value, np.ndarray) and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them first")
     try:
         array = np.asarray(value)

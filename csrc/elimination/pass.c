@@ -25,7 +25,7 @@ int pm_pass_open(pm_pass *pass, const pm_tree *tree, bool kept, bool stacked, pm
     *pass = (pm_pass){.tree = tree};
     if (kept) pass->kept = PM_NEW(arena, double, stacked ? tree->held_size : tree->kept_size);
     if (stacked) pass->stacked = PM_NEW(arena, double, tree->stacked_size);
-    pass->extremes = PM_NEW(arena, pm_extremes, tree->n_steps);
+    pass->extremes = PM_NEW(arena, pm_table_extremes, tree->n_steps);
     pass->costs = PM_NEW(arena, double, 2 * tree->model->n_labels);
     pass->pairs = PM_NEW(arena, double, (1 + (kept && stacked)) * tree->pair_size);
     pm_product *product = &pass->product;
@@ -148,7 +148,7 @@ static int gather_costs(pm_pass *pass, int32_t p, int64_t *pair_at, bool edge_sh
         }
         PM_TRY(add_link(pass, v, link, pass->pairs + pair_at[a], repeated, run));
     }
-    pm_extremes found = PM_KERNEL(run, pm_normalise)(product->ring, pass->costs, n_labels);
+    pm_table_extremes found = PM_KERNEL(run, pm_normalise)(product->ring, pass->costs, n_labels);
     double *table = pass->pairs;
     PM_TRY(take_off(pass, found.best));
     *worst *= found.worst;
@@ -177,7 +177,7 @@ static int assemble(pm_pass *pass, int32_t p, int64_t *pair_at, bool edge_shares
     PM_TRY(gather_costs(pass, p, pair_at, edge_shares, &worst, run));
     for (int32_t c = step->last_child; c >= 0; c = tree->steps[c].sibling) {
         const pm_step *child = tree->steps + c;
-        pm_extremes extremes = pass->extremes[c];
+        pm_table_extremes extremes = pass->extremes[c];
         pm_factor *factor = product->factors + product->n_factors++;
         factor->values = message_of(pass, child), factor->axes = 0;
         factor->level = linear ? 1 / extremes.best : extremes.best;

@@ -9,8 +9,8 @@
 typedef struct {
     const pm_tree *tree;
     const double *unary;
-    double *kept, *stacked; /* messages go to the first that is not NULL */
-    pm_extremes *extremes;  /* of each step's message */
+    double *kept, *stacked;      /* messages go to the first that is not NULL */
+    pm_table_extremes *extremes; /* of each step's message */
     pm_product product;
     pm_product_scratch scratch;
     double *costs, *pairs;

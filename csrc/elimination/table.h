@@ -46,13 +46,13 @@ PM_INLINE void pm_lay_out(pm_layout *layout)
 /* Of costs, `best` is the least. Of weights it is the greatest, and `worst` is the least above 0. */
 typedef struct {
     double best, worst;
-} pm_extremes;
+} pm_table_extremes;
 
 /* One thread's memory. */
 typedef struct {
     double *rows;     /* 4 x block */
     int64_t *offsets; /* n_factors */
-    pm_extremes found;
+    pm_table_extremes found;
 } pm_product_scratch;
 
 typedef struct {
@@ -78,22 +78,22 @@ typedef struct {
     pm_product_scratch *scratch; /* for each */
 } pm_product;
 
-PM_INLINE pm_extremes pm_no_extremes(pm_ring ring)
+PM_INLINE pm_table_extremes pm_no_extremes(pm_ring ring)
 {
-    return (pm_extremes){ring == PM_RING_LINEAR ? 0 : INFINITY, INFINITY};
+    return (pm_table_extremes){ring == PM_RING_LINEAR ? 0 : INFINITY, INFINITY};
 }
 
 /* Must precede the two calls below. */
 PM_DECLARE_KERNEL(void, pm_product_prepare, (pm_product * product));
 
 /* Writes `reduced`. */
-PM_DECLARE_KERNEL(int, pm_product_reduce, (pm_product * product, pm_extremes *extremes, pm_run *run));
+PM_DECLARE_KERNEL(int, pm_product_reduce, (pm_product * product, pm_table_extremes *extremes, pm_run *run));
 
 /* From `reduced` and its `probabilities`, writes those of each label and of the factors' cells. */
 PM_DECLARE_KERNEL(int, pm_product_share, (pm_product * product, pm_run *run));
 
 /* Takes the least cost off all, and gives it. In the linear ring the costs then become weights, and `worst`
  * is the least weight of a finite cost, which is 0 if it underflows. */
-PM_DECLARE_KERNEL(pm_extremes, pm_normalise, (pm_ring ring, double *costs, int64_t count));
+PM_DECLARE_KERNEL(pm_table_extremes, pm_normalise, (pm_ring ring, double *costs, int64_t count));
 
 #endif

@@ -158,7 +158,7 @@ PM_INLINE void accumulate(pm_ring ring, const double *restrict terms, int64_t bl
     }
 }
 
-PM_INLINE void widen(bool linear, pm_extremes *extremes, double best, double worst)
+PM_INLINE void widen(bool linear, pm_table_extremes *extremes, double best, double worst)
 {
     extremes->best = linear ? PM_MAX(best, extremes->best) : PM_MIN(best, extremes->best);
     extremes->worst = PM_MIN(worst, extremes->worst);
@@ -215,14 +215,14 @@ PM_INLINE void reduce_pair(bool linear, const pm_product *product, int32_t f, co
     }
 }
 
-PM_INLINE pm_extremes reduce_blocks(pm_ring ring, const pm_product *product, pm_product_scratch scratch,
-                                    int64_t first, int64_t count, double *reduced)
+PM_INLINE pm_table_extremes reduce_blocks(pm_ring ring, const pm_product *product, pm_product_scratch scratch,
+                                          int64_t first, int64_t count, double *reduced)
 {
     bool linear = ring == PM_RING_LINEAR;
     int64_t block = product->layout.block;
     double *room = scratch.rows, *restrict masses = room + block;
     double *restrict best = room + 2 * block, *restrict worst = room + 3 * block;
-    pm_extremes extremes = pm_no_extremes(ring);
+    pm_table_extremes extremes = pm_no_extremes(ring);
     int32_t digits[PM_MAX_AXES], lone = lone_message(product);
     seek(product, first, digits, scratch.offsets);
     for (int64_t t = 0; t < block; t++) best[t] = extremes.best, worst[t] = extremes.worst;
@@ -248,8 +248,8 @@ PM_INLINE pm_extremes reduce_blocks(pm_ring ring, const pm_product *product, pm_
     return extremes;
 }
 
-static pm_extremes reduce_range(const pm_product *product, pm_product_scratch scratch, int64_t first,
-                                int64_t count, double *reduced)
+static pm_table_extremes reduce_range(const pm_product *product, pm_product_scratch scratch, int64_t first,
+                                      int64_t count, double *reduced)
 {
     switch (product->ring) {
     case PM_RING_MIN: return reduce_blocks(PM_RING_MIN, product, scratch, first, count, reduced);
@@ -268,7 +268,7 @@ static int reduce_share(void *argument, int member, int64_t first, int64_t end, 
     const pm_product *product = argument;
     pm_product_scratch *scratch = product->scratch + member;
     for (int64_t step = pm_ceil_div(2 * POLL_BLOCKS, product->n_labels); first < end; first += step) {
-        pm_extremes found =
+        pm_table_extremes found =
             reduce_range(product, *scratch, first, PM_MIN(step, end - first), product->reduced);
         widen(product->ring == PM_RING_LINEAR, &scratch->found, found.best, found.worst);
         if (first + step < end && pm_poll(run) != PM_OK) return PM_STOPPED;
@@ -276,14 +276,14 @@ static int reduce_share(void *argument, int member, int64_t first, int64_t end, 
     return PM_OK;
 }
 
-int PM_ISA(pm_product_reduce)(pm_product *product, pm_extremes *extremes, pm_run *run)
+int PM_ISA(pm_product_reduce)(pm_product *product, pm_table_extremes *extremes, pm_run *run)
 {
     int64_t most = PM_CLIP(threads_worth(product), 1, product->n_members);
     *extremes = pm_no_extremes(product->ring);
     for (int m = 0; m < most; m++) product->scratch[m].found = *extremes;
     int status = pm_crew_divide(product->crew, most, product->layout.n_blocks, reduce_share, product, run);
     for (int m = 0; m < most && status == PM_OK; m++) {
-        pm_extremes found = product->scratch[m].found;
+        pm_table_extremes found = product->scratch[m].found;
         widen(product->ring == PM_RING_LINEAR, extremes, found.best, found.worst);
     }
     return status;
@@ -408,18 +408,18 @@ int PM_ISA(pm_product_share)(pm_product *product, pm_run *run)
                           run);
 }
 
-pm_extremes PM_ISA(pm_normalise)(pm_ring ring, double *costs, int64_t count)
+pm_table_extremes PM_ISA(pm_normalise)(pm_ring ring, double *costs, int64_t count)
 {
     double least = INFINITY, greatest = -INFINITY;
     for (int64_t t = 0; t < count; t++) {
         double finite = costs[t] < INFINITY ? costs[t] : -INFINITY;
         least = PM_MIN(costs[t], least), greatest = PM_MAX(finite, greatest);
     }
-    if (least == INFINITY) return (pm_extremes){least, 1};
+    if (least == INFINITY) return (pm_table_extremes){least, 1};
     if (ring != PM_RING_LINEAR) {
         for (int64_t t = 0; t < count; t++) costs[t] -= least;
-        return (pm_extremes){least, 1};
+        return (pm_table_extremes){least, 1};
     }
     for (int64_t t = 0; t < count; t++) costs[t] = pm_exp(least - costs[t]);
-    return (pm_extremes){least, pm_exp(least - greatest)};
+    return (pm_table_extremes){least, pm_exp(least - greatest)};
 }

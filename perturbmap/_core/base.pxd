@@ -13,6 +13,10 @@ cdef extern from "base/run.h" nogil:
         int64_t done
         cbool stopped
 
+    ctypedef struct pm_arena:
+        pass
+
+    void pm_arena_free(pm_arena *arena)
     int pm_best_isa()
     int pm_poll(pm_run *run)
 
@@ -23,8 +27,6 @@ cdef extern from "base/random.h" nogil:
 
 
 cdef extern from "base/model.h" nogil:
-    enum: PM_POTTS, PM_LINEAR, PM_QUADRATIC, PM_TABLE
-
     ctypedef struct pm_model:
         int32_t n, n_labels
         const double *unary
@@ -40,10 +42,10 @@ cdef extern from "base/model.h" nogil:
         const double *tables
         const int64_t *table_start
 
+    int32_t pm_label_count(const pm_model *model, int64_t i)
+
 
 cdef extern from "base/plan.h" nogil:
-    enum: PM_WANT_LABELS, PM_WANT_BOUND
-
     ctypedef struct pm_outcome:
         double energy, bound
 
@@ -54,7 +56,7 @@ cdef extern from "base/plan.h" nogil:
 
 
 cdef enum Element:
-    FLOAT64, FLOAT32, INT64, INT32, UINT32, INT8, UINT8
+    FLOAT64, FLOAT32, INT64, INT32, UINT8
 
 # The memory of a C-contiguous array of exactly `count` such elements, or NULL for None.
 # The caller keeps the array alive.

@@ -6,7 +6,7 @@ from cpython.buffer cimport (
 from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memcpy, strchr
 
-from perturbmap._errors import InfeasibleError, TooLargeError
+from perturbmap._errors import CONFLICT, InfeasibleError, TooLargeError
 
 
 cdef extern from "base/model.h" nogil:
@@ -14,7 +14,6 @@ cdef extern from "base/model.h" nogil:
     #define energy_of(run, ...) PM_KERNEL(run, pm_energy)(__VA_ARGS__)
     """
     double energy_of(pm_run *run, const pm_model *model, const double *unary, const int32_t *labels)
-    int32_t pm_label_count(const pm_model *model, int64_t i)
 
 
 cdef extern from "base/plan.h" nogil:
@@ -33,10 +32,10 @@ cdef extern from "base/plan.h" nogil:
     int solve_once(const pm_plan *plan, const double *unary, int32_t *labels, pm_outcome *outcome, pm_run *run)
 
 
-cdef const char *CODES[7]
-CODES[:] = [b"d", b"f", b"lq", b"il", b"IL", b"b", b"B?"]
-cdef int SIZES[7]
-SIZES[:] = [8, 4, 8, 4, 4, 1, 1]
+cdef const char *CODES[5]
+CODES[:] = [b"d", b"f", b"lq", b"il", b"B?"]
+cdef int SIZES[5]
+SIZES[:] = [8, 4, 8, 4, 1]
 
 
 cdef void *memory(object array, Element element, int64_t count, int flags) except? NULL:
@@ -124,7 +123,7 @@ cdef class Run:
         if status == PM_NO_MEMORY:
             raise MemoryError("not enough memory for this model and method")
         if status == PM_INFEASIBLE:
-            raise InfeasibleError("model: no labelling is possible, since its hard constraints conflict")
+            raise InfeasibleError(CONFLICT)
         if status == PM_TOO_LARGE:
             raise TooLargeError("model: too large for this method")
         if status < 0:

@@ -8,9 +8,6 @@ from perturbmap._core.base cimport *
 cdef extern from "chains/chains.h" nogil:
     enum: PM_LANES, PM_FEW_GROUPS, PM_FORM_BINARY, PM_FORM_WIDE
 
-    ctypedef struct pm_arena:
-        pass
-
     ctypedef struct pm_sampler:
         pm_arena arena
         int form
@@ -43,7 +40,6 @@ cdef extern from "chains/chains.h" nogil:
                          pm_run *run)
     int pm_cftp(const pm_sampler *sampler, pm_key key, uint64_t first_stream, int64_t n_sweeps, uint16_t *states,
                 int64_t n_batches, pm_run *run)
-    void pm_arena_free(pm_arena *arena)
     int pm_sampler_build(pm_sampler *sampler, const pm_model *model, const double *reference, pm_run *run)
     bint pm_state_is_valid(const pm_model *model, const uint16_t *states, int64_t n_batches)
     int pm_anneal(const pm_sampler *sampler, pm_pass first, const double *betas, int64_t n_sweeps,

@@ -2,14 +2,9 @@ from perturbmap._core.base cimport *
 
 
 cdef extern from "elimination/tree.h" nogil:
-    ctypedef struct pm_arena:
-        pass
-
     ctypedef struct pm_tree:
         pm_arena arena
         double work, least_bits
-
-    void pm_arena_free(pm_arena *arena)
 
 
 cdef class Tree:

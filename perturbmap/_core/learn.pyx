@@ -8,9 +8,6 @@ from perturbmap._core.base cimport *
 cdef extern from "learn/learn.h" nogil:
     enum: PM_PSEUDOLIKELIHOOD, PM_RATIO_MATCHING, PM_CASE_BLOCK
 
-    ctypedef struct pm_arena:
-        pass
-
     ctypedef struct pm_cases:
         int64_t count
         const void *codes
@@ -30,8 +27,6 @@ cdef extern from "learn/learn.h" nogil:
         double *unary_slopes
         double *table_slopes
 
-    void pm_arena_free(pm_arena *arena)
-    int32_t pm_label_count(const pm_model *model, int64_t i)
     int64_t pm_design_block_size(const pm_design *design)
     int pm_cases_build(pm_cases *cases, const pm_model *graph, const int32_t *labels, int32_t n_examples,
                        cbool strict, pm_run *run)

@@ -4,9 +4,6 @@ from perturbmap._core.base cimport *
 
 
 cdef extern from "variational/minibucket.h" nogil:
-    ctypedef struct pm_arena:
-        pass
-
     ctypedef struct pm_minibuckets:
         pm_arena arena
         int64_t n_entries, n_splits, largest, n_moved
@@ -15,7 +12,6 @@ cdef extern from "variational/minibucket.h" nogil:
         double shift, weight, least_gain
         cbool rough
 
-    void pm_arena_free(pm_arena *arena)
     int pm_minibuckets_plan(pm_minibuckets *self, const pm_model *model, const int32_t *order,
                             const int32_t *parts, int64_t limit, pm_run *run)
     int pm_minibuckets_pass(pm_minibuckets *self, pm_steps steps, double *bound, pm_run *run)

@@ -51,12 +51,10 @@ def _accept(envelope: Envelope, rate: float, n_samples: int, context: Context) -
     size = BATCH * max(int(min(LABELS_AT_ONCE / model.n_variables, wanted)) // BATCH, 1)
     labels, generator = np.empty((size, *model.shape), np.int32), context.generator()
     kept: list[Labels] = []
-    n_kept = 0
+    n_kept, quiet = 0, context.quiet()
     with context.run(n_samples, "sample") as bar:
         while n_kept < n_samples:
-            log_weights = np.empty(size)
-            with context.run() as run:
-                envelope.buckets.weigh(context.key(), None, labels, log_weights, run)
+            log_weights = envelope.draw(size, quiet, labels)
             kept.append(labels[generator.random(size) < np.exp(log_weights - envelope.bound)])
             bar.advance(min(len(kept[-1]), n_samples - n_kept))
             n_kept += len(kept[-1])

@@ -36,9 +36,8 @@ def tilted_mean(values: Floats, alpha: float) -> tuple[float, float]:
         excess = np.expm1(-alpha * (values - pivot))
         mean = float(excess.mean())
         centre, spread = pivot - math.log1p(mean) / alpha, (excess - mean) / (alpha * (1 + mean))
-    return centre, math.sqrt(
-        float((spread * spread).sum()) / (count * (count - 1))
-    ) if count > 1 else math.inf
+    variance = float((spread * spread).sum()) / (count * (count - 1)) if count > 1 else math.inf
+    return centre, math.sqrt(variance)
 
 
 class CentredLaw:

@@ -6,7 +6,7 @@ import numpy as np
 
 from perturbmap._context import Context
 from perturbmap._core.base import Run
-from perturbmap._errors import InfeasibleError, NotApplicableError
+from perturbmap._errors import CONFLICT, InfeasibleError, NotApplicableError
 from perturbmap._types import Floats, Labels
 from perturbmap.inference.chains import LANES, Sampler, budget, unpack
 from perturbmap.inference.results import Samples
@@ -17,7 +17,6 @@ PILOT_SHARE = 1 / 4
 LEAST_SWEEPS, MOST_SWEEPS = 16, 2**18
 # The pilot's time is the longest of a batch. A little more spares most batches a second attempt.
 HEAD_START = 1.25
-CONFLICT = "model: no labelling is possible, since its hard constraints conflict"
 
 
 def _check_submodular(model: MRF, costs: Floats) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from perturbmap import _validate
 from perturbmap._context import Context
 from perturbmap._core.clamping import solve_cases
-from perturbmap._errors import InfeasibleError, TooLargeError
+from perturbmap._errors import CONFLICT, InfeasibleError, TooLargeError
 from perturbmap._types import Labels, Seed, Workers
 from perturbmap.inference.bounds import MAX_ALPHA, CentredLaw, centred_maxima, tilted_mean
 from perturbmap.inference.results import Bound
@@ -72,7 +72,7 @@ def subset_lower_bound(
         solve_cases(prepared.plan, chosen, cases, energies, run)
     bound = float(np.logaddexp.reduce(-energies))
     if bound == -math.inf and prepared.exact:
-        raise InfeasibleError("model: no labelling is possible, since its hard constraints conflict")
+        raise InfeasibleError(CONFLICT)
     return Bound(bound, 0.0, bound - log_doubt(model, bound), 1.0, prepared.method)
 
 
@@ -99,8 +99,7 @@ def clamped_upper_bound(
     alpha = _validate.number("alpha", alpha, -1, MAX_ALPHA)
     chosen, cases = _cases(model, variables, MAX_CLAMPED_CASES)
     noise, labels = Noise(context.key(), centred=True), np.full(model.shape, -1)
-    quiet = context.part()
-    quiet.progress = False
+    quiet = context.quiet()
     results = []
     with context.run(len(cases), "case") as run:
         for case in cases:
@@ -110,7 +109,7 @@ def clamped_upper_bound(
                 results.append(centred_maxima(clamped, n_draws, solver, noise, quiet))
             run.advance(1)
     if not results:
-        raise InfeasibleError("model: no labelling is possible, since its hard constraints conflict")
+        raise InfeasibleError(CONFLICT)
     series, upper_values, methods = zip(*results, strict=True)
     centres = np.array([tilted_mean(values, alpha)[0] for values in series])
     centre, error = float(np.logaddexp.reduce(centres)), math.inf

@@ -38,9 +38,7 @@ def in_raster_order(model: MRF) -> tuple[MRF, Indices | slice]:
         and not lattice_width(model._core)
         and (places := _places(model)) is not None
     ):
-        order, counts = np.argsort(places), model.uneven_counts
-        graph, lattice = Graph.checked(len(order), places[model.edges]), MRF.__new__(MRF)
-        counts = None if counts is None else counts[order]
-        lattice.__setstate__((graph, model.unary[order], model.pairwise, model.weights, counts))
-        return lattice, places
+        order, graph = np.argsort(places), Graph.checked(len(places), places[model.edges])
+        counts = None if model.uneven_counts is None else model.uneven_counts[order]
+        return MRF._unchecked(graph, model.unary[order], model.pairwise, model.weights, counts), places
     return model, slice(None)

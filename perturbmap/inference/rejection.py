@@ -16,6 +16,7 @@ from perturbmap._errors import NotApplicableError
 from perturbmap._types import Indices, Labels
 from perturbmap.inference.guide import DrawCounts, Guide, weighted_passes
 from perturbmap.inference.results import Samples
+from perturbmap.inference.weights import log_mean
 from perturbmap.model import MRF
 
 DRAWS = DrawCounts(most=4096, fewest=256, solved=256)
@@ -50,7 +51,7 @@ def _overshoot_ceiling(guide: Guide, alpha: float, context: Context) -> float:
     """Also predicts the acceptance rate at each stage, the cheapest first, to refuse as soon as it can."""
     pilot = Guide.of(guide.model, PILOT_DRAWS, context, reuse=True, solver=guide.solver)
     log_weights, _ = weighted_passes(pilot, _pilot_count(pilot), context)
-    log_z = float(np.logaddexp.reduce(log_weights)) - math.log(len(log_weights))
+    log_z = float(log_mean(log_weights))
     overshoots = np.empty(_pilot_count(guide))
     with context.run() as run:
         if (rough_gap := pilot.oracle(run).root_bound(0.0) - log_z) > -2 * math.log(LEAST_ACCEPTANCE):
@@ -78,8 +79,7 @@ def sample(
 ) -> Samples:
     counts = DrawCounts(*(max(2, round(count * context.effort)) for count in DRAWS))
     guide = Guide.of(model, counts, context, reuse=False, solver=solver)
-    quiet = context.part()
-    quiet.progress = False
+    quiet = context.quiet()
     job = guide, context.key(), alpha, _overshoot_ceiling(guide, alpha, quiet)
     passes, labels = zip(*context.spread(_sample_range, job, n_samples, "sample"), strict=True)
     return Samples(

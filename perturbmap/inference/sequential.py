@@ -12,9 +12,9 @@ from perturbmap._context import Context
 from perturbmap._core.clamping import metropolis
 from perturbmap._errors import NotApplicableError
 from perturbmap._types import Floats, Indices
-from perturbmap.inference.betting import log_mean_lower_bound
 from perturbmap.inference.guide import DrawCounts, Guide, weighted_passes
 from perturbmap.inference.results import LogPartition, Samples
+from perturbmap.inference.weights import average, bound_below
 from perturbmap.model import MRF
 
 DRAWS = DrawCounts(most=128, fewest=8, solved=8)
@@ -40,10 +40,8 @@ def log_partition(model: MRF, context: Context, solver: str | None = None) -> Lo
     guide = Guide.of(model, DRAWS, context, reuse=True, solver=solver)
     log_weights, _ = weighted_passes(guide, _pass_count(guide, context.effort, MOST_PASSES), context)
     _check_some_possible(log_weights)
-    weights = np.exp(log_weights - log_weights.max())
-    estimate = float(log_weights.max()) + math.log(weights.mean())
-    error = float(weights.std(ddof=1) / weights.mean()) / math.sqrt(len(weights))
-    lower = log_mean_lower_bound(log_weights, context.failure_probability)
+    estimate, error, _ = average(log_weights)
+    lower = bound_below(log_weights, context.failure_probability)
     return LogPartition(
         lower, math.inf, estimate, False, context.confidence_level, "sequential", "sequential", None, error
     )

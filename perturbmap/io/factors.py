@@ -10,8 +10,7 @@ from perturbmap._errors import InfeasibleError
 from perturbmap._types import Floats, Indices, Labels, Mask
 from perturbmap.model import MRF
 from perturbmap.model.limits import MAX_LABELS, check_limit, check_size
-from perturbmap.model.pairwise import PackedTables, PairwiseLike
-from perturbmap.model.topology import Graph
+from perturbmap.model.pairwise import PackedTables
 
 # A short file can describe a vast model, since labels need no table and are padded to the largest count.
 MAX_ADDED_ENTRIES = 2**28
@@ -25,17 +24,6 @@ def starts_of(sizes: Indices | Labels) -> Indices:
 def ranges(starts: Indices | int, sizes: Indices | Labels) -> Indices:
     """arange(start, start + size) for each pair, end to end."""
     return np.repeat(starts - starts_of(sizes), sizes) + np.arange(sizes.sum())
-
-
-def graph_model(
-    unary: Floats, counts: Labels, edges: Labels | Indices, pairwise: PairwiseLike, weights: Floats | float
-) -> MRF:
-    """A model that takes over `unary`, (n, the largest count), and forbids the labels beyond each count."""
-    unary[np.arange(unary.shape[1]) >= counts[:, None]] = math.inf
-    uneven = counts if counts.min() < unary.shape[1] else None
-    model = MRF.__new__(MRF)
-    model._build(Graph.checked(len(unary), edges), unary, pairwise, weights, uneven)
-    return model
 
 
 @dataclass(frozen=True)
@@ -135,4 +123,4 @@ def pairwise_model(scopes: Scopes, energies: Floats) -> MRF:
         tables = np.append(tables, np.full(counts[ends].prod(), math.inf))
     else:
         unary[:n_labels] += constant
-    return graph_model(unary.reshape(-1, n_labels), counts, edges, PackedTables(tables), 1.0)
+    return MRF._padded(unary.reshape(-1, n_labels), counts, edges, PackedTables(tables), 1.0)

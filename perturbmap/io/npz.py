@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from perturbmap import _validate
 from perturbmap._errors import TooLargeError
-from perturbmap.io.factors import graph_model
 from perturbmap.io.packing import DAMAGE, check_unpacked_size
 from perturbmap.model import MRF, Linear, Potts, Quadratic
 from perturbmap.model.limits import check_size
@@ -89,7 +88,7 @@ def _model(arrays: _Arrays) -> MRF:
     if counts.min() < 1 or counts.max() != unary.shape[1]:
         raise ValueError(f"expected label_counts from 1 up to {unary.shape[1]}, the width of unary")
     costs = _validate.float_copy("unary", unary)
-    return graph_model(costs, counts.astype(np.int32), arrays["edges"], pairwise, weights)
+    return MRF._padded(costs, counts.astype(np.int32), arrays["edges"], pairwise, weights)
 
 
 def load(path: Path) -> MRF:

@@ -5,20 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from perturbmap._types import Floats, Labels, Mask
+from perturbmap._types import Floats, Mask
 from perturbmap.model.edge_costs import edge_costs
 from perturbmap.model.mrf import MRF, check_model
 from perturbmap.model.pairwise import Pairwise, Potts, Tables
 from perturbmap.model.topology import Graph, Grid
-
-
-def assemble(
-    topology: Graph | Grid, unary: Floats, pairwise: Pairwise, weights: Floats, counts: Labels | None
-) -> MRF:
-    """A model that takes over these arrays, unchecked."""
-    model = MRF.__new__(MRF)
-    model.__setstate__((topology, unary, pairwise, weights, counts))
-    return model
 
 
 def _same_graph(a: Graph | Grid, b: Graph | Grid) -> bool:
@@ -49,7 +40,7 @@ def checked_terms(name: str, terms: Sequence[MRF]) -> list[MRF]:
                 f"{name}[{k}] is on another graph than {name}[{lead}]; give all terms the same edges or "
                 "offsets, with a weight of 0 where a term has no edge"
             )
-        checked[k] = assemble(
+        checked[k] = MRF._unchecked(
             first.topology, term.unary, Potts(), np.zeros(first.weights.shape), first.uneven_counts
         )
     return checked
@@ -82,7 +73,7 @@ def with_edge_costs(like: MRF, unary: Floats, costs: Floats) -> MRF:
         used = used_pairs(like)
         sizes = used.sum(axis=(1, 2))
         values, start[inside] = costs[used], np.cumsum(sizes) - sizes
-    return assemble(
+    return MRF._unchecked(
         like.topology, unary, Tables(values, start), inside.astype(np.float64), like.uneven_counts
     )
 
@@ -169,7 +160,7 @@ def side_by_side(models: Sequence[MRF]) -> MRF:
         counts = np.concatenate([model.label_counts.ravel() for model in models])
     shared = all(_same_shared(model.pairwise, models[0].pairwise) for model in models)
     pairwise = models[0].pairwise if shared else Potts()
-    union = assemble(Graph((len(unary),), edges), unary, pairwise, weights, counts)
+    union = MRF._unchecked(Graph((len(unary),), edges), unary, pairwise, weights, counts)
     if shared:
         return union
     return with_edge_costs(union, unary, np.concatenate([edge_costs(model) for model in models]))

@@ -49,8 +49,7 @@ def _chosen(family: Family) -> str:
 
 
 def _estimate(family: Family, method: str, options: dict[str, Any], context: Context) -> Estimate:
-    quiet = context.part()
-    quiet.progress = False
+    quiet = context.quiet()
     with context.run(0, "step") as run:
         return METHODS[method](family, quiet, run, **options)
 

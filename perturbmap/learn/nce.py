@@ -15,6 +15,7 @@ from perturbmap._core.learn import in_order
 from perturbmap._errors import NotApplicableError
 from perturbmap._types import Floats, Labels, Mask
 from perturbmap.inference import sum_product
+from perturbmap.inference.weights import log_mean
 from perturbmap.learn.combine import with_edge_costs
 from perturbmap.learn.family import Family
 from perturbmap.learn.objectives import fit_from, penalised, pilot
@@ -104,11 +105,9 @@ class Noise:
 
     def log_z(self, model: MRF, n_draws: int, run: Run) -> float:
         """By importance sampling."""
-        from scipy.special import logsumexp
-
         labels = np.zeros((n_draws, model.n_variables), np.int32)
         log_q = self.redraw(labels, np.ones(labels.shape, bool), np.ones(n_draws, bool), run)
-        return float(logsumexp(-model.energy(labels.reshape(-1, *model.shape)) - log_q)) - math.log(n_draws)
+        return float(log_mean(-model.energy(labels.reshape(-1, *model.shape)) - log_q))
 
 
 def nce_objective(

@@ -18,7 +18,7 @@ from perturbmap.learn.family import Batch, Family, finite, refuse_spins
 from perturbmap.learn.voids import Voids
 from perturbmap.model import MRF, Potts
 from perturbmap.model.edge_costs import edge_costs
-from perturbmap.model.pairwise import Tables
+from perturbmap.model.pairwise import Tables, may_forbid
 from perturbmap.solvers import auto
 
 SMALL = 2048  # variables. Smaller examples lie side by side in one model, and share Python's overhead.
@@ -27,8 +27,7 @@ _KEPT_BYTES = 2**28  # of design kept between steps, or the size of the terms if
 
 
 def _forbids_pairs(term: MRF) -> bool:
-    tables = term.pairwise.values if isinstance(term.pairwise, Tables) else np.zeros(0)
-    return bool(max(term.weights.max(initial=0), tables.max(initial=0)) == math.inf)
+    return may_forbid(term.pairwise, term.weights)
 
 
 def _only_forbids(term: MRF) -> bool:
@@ -141,8 +140,8 @@ def _merged(examples: Sequence[TermBatch]) -> Iterator[TermBatch]:
     for n_labels in sorted({batch.graph.n_labels for batch in small}):
         alike = [batch for batch in small if batch.graph.n_labels == n_labels]
         ends = np.cumsum([batch.graph.n_variables for batch in alike]) // (16 * SMALL)
-        for _, run in itertools.groupby(zip(ends, alike, strict=True), key=lambda pair: pair[0]):
-            group = [batch for _, batch in run]
+        for _, members in itertools.groupby(zip(ends, alike, strict=True), key=lambda pair: pair[0]):
+            group = [batch for _, batch in members]
             terms = [side_by_side(models) for models in zip(*(batch.terms for batch in group), strict=True)]
             yield TermBatch(terms, np.concatenate([batch.labels for batch in group], axis=1))
 

@@ -5,7 +5,7 @@ import numpy as np
 from perturbmap._context import serial_run
 from perturbmap._core.learn import Cases
 from perturbmap._types import Floats, Labels
-from perturbmap.learn.combine import assemble, is_shared, with_edge_costs
+from perturbmap.learn.combine import is_shared, with_edge_costs
 from perturbmap.model import MRF, Potts
 from perturbmap.model.edge_costs import edge_costs
 from perturbmap.model.limits import check_size
@@ -34,7 +34,7 @@ class Voids:
         counts = None if model.uneven_counts is None else model.uneven_counts[self.variables]
         shared = is_shared(model.pairwise)
         weights = model.weights.ravel()[self._slots]
-        own = assemble(self._topology, unary, model.pairwise if shared else Potts(), weights, counts)
+        own = MRF._unchecked(self._topology, unary, model.pairwise if shared else Potts(), weights, counts)
         return own if shared else with_edge_costs(own, unary, edge_costs(model)[self._inner])
 
     def filled(self, guesses: Labels) -> Labels:

@@ -142,8 +142,24 @@ class MRF:
             topology = _known_grid_for(given.shape, connectivity, None)
         else:
             topology = _grid_for(given.shape, connectivity, offsets)
+        return cls.__new__(cls)._build(topology, given, pairwise, weights, None)
+
+    @classmethod
+    def _padded(
+        cls, unary: Floats, counts: Labels, edges: ArrayLike, pairwise: PairwiseLike, weights: ArrayLike
+    ) -> MRF:
+        """A graph model, checked. Overwrites `unary`, (n, the largest count), beyond each count."""
+        unary[np.arange(unary.shape[1]) >= counts[:, None]] = math.inf
+        uneven = counts if counts.min() < unary.shape[1] else None
+        return cls.__new__(cls)._build(Graph.checked(len(unary), edges), unary, pairwise, weights, uneven)
+
+    @classmethod
+    def _unchecked(
+        cls, topology: Graph | Grid, unary: Floats, pairwise: Pairwise, weights: Floats, counts: Labels | None
+    ) -> MRF:
+        """A model that takes over these arrays."""
         model = cls.__new__(cls)
-        model._build(topology, given, pairwise, weights, None)
+        model.__setstate__((topology, unary, pairwise, weights, counts))
         return model
 
     def _build(
@@ -153,7 +169,7 @@ class MRF:
         pairwise: PairwiseLike,
         weights: ArrayLike,
         counts: Labels | None,
-    ) -> None:
+    ) -> MRF:
         run = serial_run()
         unary, unary_floor = intake.unary(given, run)
         if unary_floor == -math.inf:
@@ -169,6 +185,7 @@ class MRF:
             costs = checked_pairwise(pairwise, topology, unary.shape[-1], counts)
             check_signs(costs, slots, topology, unary.shape[-1])
         self.__setstate__((topology, unary, costs, slots, counts))
+        return self
 
     def __getstate__(self) -> tuple[Any, ...]:
         return self.topology, self.unary, self.pairwise, self.weights, self.uneven_counts
@@ -187,15 +204,13 @@ class MRF:
         self, *, unary: Floats | None = None, pairwise: Pairwise | None = None, weights: Floats | None = None
     ) -> MRF:
         """A model on the same graph. Takes over the given arrays, unchecked."""
-        model = MRF.__new__(MRF)
-        model.__setstate__((
+        return MRF._unchecked(
             self.topology,
             self.unary if unary is None else np.ascontiguousarray(unary).reshape(self.unary.shape),
             self.pairwise if pairwise is None else pairwise,
             self.weights if weights is None else np.ascontiguousarray(weights).reshape(self.weights.shape),
             self.uneven_counts,
-        ))  # fmt: skip
-        return model
+        )
 
     @cached_property
     def _reward_ceiling(self) -> float:

@@ -170,12 +170,15 @@ def value_ranges(pairwise: Pairwise, topology: Graph | Grid, n_labels: int) -> t
     return least, greatest
 
 
+def may_forbid(pairwise: Pairwise, weights: Floats) -> bool:
+    """Whether some weight or table entry is infinite."""
+    in_tables = pairwise.values.max(initial=0) if isinstance(pairwise, Tables) else 0
+    return math.inf in (in_tables, weights.max(initial=0))
+
+
 def check_signs(pairwise: Pairwise, weights: Floats, topology: Graph | Grid, n_labels: int) -> None:
     """Refuse the weights that would make some cost -inf."""
-    if not isinstance(pairwise, Tables) or math.inf not in (
-        pairwise.values.max(initial=0),
-        weights.max(initial=0),
-    ):
+    if not isinstance(pairwise, Tables) or not may_forbid(pairwise, weights):
         return
     least, greatest = value_ranges(pairwise, topology, n_labels)
     bad = ((weights < 0) & (greatest == math.inf)) | ((weights == math.inf) & (least < 0))

@@ -44,11 +44,8 @@ def merge_repeats(model: MRF) -> Merged | None:
     if np.diff(np.sort(keys)).all():
         return None
     distinct, index = np.unique(keys, return_inverse=True)
-    ends, flipped, pairwise = (
-        np.stack(np.divmod(distinct, model.n_variables), 1),
-        first > second,
-        model.pairwise,
-    )
+    ends = np.stack(np.divmod(distinct, model.n_variables), 1)
+    flipped, pairwise = first > second, model.pairwise
     weights: Floats
     if isinstance(pairwise, Tables) and (
         pairwise.start is not None or not np.array_equal(pairwise.values, pairwise.values.T)
@@ -56,7 +53,5 @@ def merge_repeats(model: MRF) -> Merged | None:
         pairwise, weights = _summed_tables(model, ends, index, flipped), np.ones(len(ends))
     else:
         weights = np.bincount(index, model.weights[model.topology.inside]).astype(np.float64)
-    merged, graph = MRF.__new__(MRF), Graph((model.n_variables,), ends.astype(np.int32))
-    unary = model.unary.reshape(-1, model.n_labels)
-    merged.__setstate__((graph, unary, pairwise, weights, model.uneven_counts))
-    return Merged(merged, index, flipped)
+    graph, unary = Graph((model.n_variables,), ends.astype(np.int32)), model.unary.reshape(-1, model.n_labels)
+    return Merged(MRF._unchecked(graph, unary, pairwise, weights, model.uneven_counts), index, flipped)

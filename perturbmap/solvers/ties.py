@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from perturbmap._errors import InfeasibleError
+from perturbmap._errors import CONFLICT, InfeasibleError
 from perturbmap._types import Indices
 from perturbmap.model import MRF
 from perturbmap.model.pairwise import Tables
@@ -32,9 +32,8 @@ def merge_ties(model: MRF) -> tuple[MRF, Indices] | None:
     unary = np.zeros((count, model.n_labels))
     np.add.at(unary, places, model.unary.reshape(-1, model.n_labels))
     if unary.min(axis=1).max() == math.inf:
-        raise InfeasibleError("model: no labelling is possible, since its hard constraints conflict")
+        raise InfeasibleError(CONFLICT)
     ends = places[model.edges].astype(np.int32)
     kept = ends[:, 0] != ends[:, 1]
-    merged = MRF.__new__(MRF)
-    merged.__setstate__((Graph((count,), ends[kept]), unary, model.pairwise, weights[kept], None))
+    merged = MRF._unchecked(Graph((count,), ends[kept]), unary, model.pairwise, weights[kept], None)
     return merged, places.astype(np.int64)

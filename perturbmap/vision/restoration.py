@@ -61,11 +61,11 @@ def _local_mean(plane: Floats, known: Mask) -> Floats:
 
 def _impulses(planes: Floats) -> Mask:
     """Salt and pepper: pixels at the least or greatest value, far from most of their neighbours."""
-    from scipy import ndimage
-
     extreme: Mask = (planes == planes.min()) | (planes == planes.max())
     if extreme.mean() < _LEAST_IMPULSES:
         return np.zeros_like(extreme)
+    from scipy import ndimage
+
     window = (1,) * (max(planes.ndim - 2, 1)) + (5,) * min(planes.ndim - 1, 2)
     gaps = np.abs(planes - ndimage.median_filter(planes, window))
     usual = np.median(gaps[~extreme]) if not extreme.all() else math.inf
