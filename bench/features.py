@@ -3,6 +3,7 @@
 The picture is one that nothing was tuned to. Arguments select rows by a part of their names.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -60,7 +61,14 @@ class Inputs:
         if "model.uai" in words:
             pm.write(self.binary, self.folder / "model.uai")
         line = [sys.executable, "-m", "perturbmap", *words, "--workers", "1"]
-        return partial(subprocess.run, line, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
+        # An installed package has its bytecode, so a first run writes that.
+        variables = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(self.folder)}
+        run = partial(
+            subprocess.run, line, cwd=self.folder, env=variables, check=True, stdout=subprocess.DEVNULL
+        )
+        if self.shape == SHAPES[0]:
+            run()
+        return run
 
 
 def call(function: Callable, *arguments: object, **options: object) -> Callable[[], object]:
