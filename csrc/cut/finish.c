@@ -1,21 +1,20 @@
 #include "cut/finish.h"
 
 enum { FREE, SOURCE, SINK };
-enum { ROOT = -1, ORPHAN = -2 };
 enum { POLL_STEPS = 1 << 16, LONG_PATH = 8, HOARD = 16 };
 
 /* Record 0 is a free node that missing edges lead to, and ends the queues. */
 typedef struct pm_search_node {
-    double excess;      /* NaN until it is needed; till then a node with none counts as a source */
-    int32_t parent_arc; /* leads to the parent; or ROOT or ORPHAN */
-    int32_t parent;
-    int32_t stamp, depth; /* the depth was right when the clock showed `stamp` */
+    double excess; /* NaN until it is needed; till then a node with none counts as a source */
+    int32_t parent_arc, parent, stamp, depth; /* the arc leads to the parent */
     int32_t first_arc, end_arc, resume;
     int32_t next_active, next_orphan; /* the last active node is its own next */
     int32_t id;
     uint8_t tree;
     bool open; /* all its arcs are filled in */
 } node;
+
+#include "cut/tree.h"
 
 typedef struct pm_search_arc {
     double residual;
@@ -191,13 +190,6 @@ PM_INLINE int32_t trace(const pm_finisher *self, int32_t v, int tree, double *ro
     return v;
 }
 
-static void tick(pm_finisher *self)
-{
-    if (++self->clock < INT32_MAX) return;
-    for (int32_t v = 1; v < self->n_nodes; v++) self->nodes[v].stamp = 0, self->nodes[v].depth = 1;
-    self->clock = 1;
-}
-
 PM_INLINE bool saturates(arc *arcs, int32_t a, double amount)
 {
     arcs[arcs[a].sister].residual += amount;
@@ -213,20 +205,6 @@ PM_INLINE void push_to_root(pm_finisher *self, int32_t v, int tree, double amoun
     if ((nodes[v].excess += tree == SOURCE ? -amount : amount) == 0) make_orphan(self, v);
 }
 
-/* The depth of v, or 0 if an orphan lies between it and its root. */
-PM_INLINE int32_t rooted_depth(pm_finisher *self, int32_t v)
-{
-    node *nodes = self->nodes;
-    int32_t top = v, steps = 0, clock = self->clock;
-    for (; nodes[top].stamp != clock && nodes[top].parent_arc >= 0; top = nodes[top].parent) steps++;
-    self->work += steps;
-    if (nodes[top].parent_arc == ORPHAN) return 0;
-    if (nodes[top].parent_arc == ROOT) nodes[top].stamp = clock;
-    int32_t depth = steps + nodes[top].depth;
-    for (int32_t d = depth; v != top; v = nodes[v].parent) nodes[v].stamp = clock, nodes[v].depth = d--;
-    return depth;
-}
-
 PM_INLINE void adopt(pm_finisher *self, int32_t v, int tree)
 {
     node *nodes = self->nodes;
@@ -238,7 +216,7 @@ PM_INLINE void adopt(pm_finisher *self, int32_t v, int tree)
         self->work++;
         if (nodes[arcs[a].head].tree != tree || arcs[carrier(arcs, a, tree)].residual == 0) continue;
         if (confirmed_tree(self, &nodes[arcs[a].head]) != tree) continue;
-        int32_t depth = rooted_depth(self, arcs[a].head);
+        int32_t depth = rooted_depth(nodes, arcs[a].head, self->clock, &self->work);
         if (depth && depth < least) best = a, least = depth;
     }
     if (best != ORPHAN) {
@@ -263,7 +241,7 @@ static void gather(pm_finisher *self, int32_t root, double wanted, int64_t lengt
     int tree = self->nodes[root].tree;
     int64_t n_full = 0, n_empty = 0;
     int32_t last = root, newest = 0;
-    tick(self);
+    tick(self->nodes, self->n_nodes, &self->clock);
     self->nodes[root].stamp = self->clock, self->nodes[root].next_orphan = 0;
     for (int32_t v = root, next; v; v = next) {
         if (wanted > 0 && self->credit > 0 && n_full < length + n_empty) {
@@ -331,7 +309,7 @@ static void augment(pm_finisher *self, int32_t bridge)
 
 static void mend_trees(pm_finisher *self)
 {
-    tick(self);
+    tick(self->nodes, self->n_nodes, &self->clock);
     for (int32_t v; (v = self->first_orphan) != 0;) {
         self->first_orphan = self->nodes[v].next_orphan;
         if (!self->nodes[v].open) open_node(self, v);

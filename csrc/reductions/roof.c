@@ -1,21 +1,23 @@
 #include "reductions/roof.h"
 
+#include "base/range.h"
 #include "binary/bands.h"
 #include "binary/terms.h"
 #include "cut/kernels.h"
 #include "reductions/complete.h"
+#include "reductions/dominated.h"
 #include "reductions/reduction.h"
 
 enum { SOLVE_EFFORT = 120, DRAW_EFFORT = 28 };
 
 /* A step of the finish costs as much as sweeping STEP_COST edges of a band, and a listed edge LIST_COST. */
-enum { STEP_COST = 24, LIST_COST = 12, BAND_SWEEPS = 96, LIST_SWEEPS = 12 };
+enum { STEP_COST = 24, LIST_COST = 12, BAND_SWEEPS = 48, LIST_SWEEPS = 6 };
 
 typedef struct {
     pm_plan base;
     pm_signed_graph graph;
     double *forward, *backward;
-    double *shift; /* n x 2: what the edges give their ends */
+    double *shift; /* n x 2: what the edges give their ends; NULL if the model is symmetric and finite */
     pm_sum constant;
     bool symmetric;
     double same, different; /* the table's two values, if it is symmetric */
@@ -47,7 +49,9 @@ static int split_edge(roof *self, int64_t slot, int64_t flow, int64_t tail, int6
     /* Every row and column then has a zero, so one of the two diagonals is zero. */
     pm_reduce_table(table, self->shift + 2 * tail, self->shift + 2 * head);
     int crossed = table[0] + table[3] > 0;
-    self->graph.sign[flow] = crossed ? -INT16_MAX : INT16_MAX;
+    self->graph.sign[flow] = table[1 - crossed] + table[2 + crossed] == 0 ? 0
+                             : crossed                                    ? -INT16_MAX
+                                                                          : INT16_MAX;
     (flipped ? self->backward : self->forward)[slot] = table[1 - crossed];
     (flipped ? self->forward : self->backward)[slot] = table[2 + crossed];
     return PM_OK;
@@ -57,30 +61,69 @@ static int split_edge(roof *self, int64_t slot, int64_t flow, int64_t tail, int6
 PM_INLINE int add_edge(roof *self, int64_t slot, int64_t flow, int64_t tail, int64_t head, bool flipped)
 {
     double weight = self->base.model->weights[slot];
-    if (weight == 0) return PM_OK;
     const double *unary = self->base.model->unary;
-    if (!self->symmetric ||
-        weight + unary[2 * tail] + unary[2 * tail + 1] + unary[2 * head] + unary[2 * head + 1] == INFINITY)
+    if (self->shift && weight == 0) return PM_OK;
+    if (self->shift &&
+        (!self->symmetric ||
+         weight + unary[2 * tail] + unary[2 * tail + 1] + unary[2 * head] + unary[2 * head + 1] == INFINITY))
         return split_edge(self, slot, flow, tail, head, flipped);
     double same = weight * self->same, different = weight * self->different;
-    if (PM_MIN(same, different) != 0) pm_sum_add(&self->constant, PM_MIN(same, different));
-    self->graph.sign[flow] = same > different ? -INT16_MAX : INT16_MAX;
+    pm_sum_add(&self->constant, PM_MIN(same, different));
+    self->graph.sign[flow] = (int16_t)(INT16_MAX * ((same < different) - (same > different)));
     self->forward[slot] = self->backward[slot] = fabs(different - same);
     return PM_OK;
 }
 
-static void list_arcs(pm_signed_graph *graph)
+/* Writes the arc in any case, and gives whether it counts. */
+PM_INLINE int32_t list_arc(const pm_signed_graph *graph, int32_t at, int64_t head, int64_t flow,
+                           bool outgoing)
 {
-    for (int32_t i = 0, count = 0; i < graph->network.n; graph->start[++i] = count)
-        for (int32_t rank = 0, degree = pm_degree(&graph->network, i); rank < degree; rank++) {
-            pm_arc_view arc = pm_arc_at(&graph->network, &graph->capacities, i, rank);
-            if (arc.neighbour < 0 || arc.ahead + arc.back == 0) continue;
-            bool crossed = graph->sign[arc.flow] < 0;
-            pm_signed_arc made = {arc.neighbour, crossed,
-                                  (uint32_t)(2 * arc.flow + !(arc.outgoing | crossed))};
-            /* Assigning bit fields would read the fresh page first, and so fault it in twice. */
-            memcpy(graph->arcs + count++, &made, sizeof made);
+    bool crossed = graph->sign[flow] < 0;
+    pm_signed_arc made = {(int32_t)head, crossed, (uint32_t)(2 * flow + !(outgoing | crossed))};
+    /* Assigning bit fields would read the fresh page first, and so fault it in twice. */
+    memcpy(graph->arcs + at, &made, sizeof made);
+    return graph->sign[flow] != 0;
+}
+
+static void list_arcs(const pm_signed_graph graph)
+{
+    const pm_network *network = &graph.network;
+    for (int32_t i = 0, count = 0; i < network->n; graph.start[++i] = count) {
+        for (int64_t d = 0, flow = i; d < network->n_bands; d++, flow += network->plane) {
+            int64_t step = network->bands[d].step;
+            count += list_arc(&graph, count, i - step, flow, false);
+            count += list_arc(&graph, count, i + step, flow + step, true);
         }
+        if (!network->edges) continue;
+        for (int64_t a = network->arc_start[i], end = network->arc_start[i + 1]; a < end; a++)
+            count += list_arc(&graph, count, network->arcs[a].neighbour, network->arcs[a].edge,
+                              network->arcs[a].outgoing);
+    }
+}
+
+/* Takes off leaves until none is left. */
+static int list_twigs(pm_signed_graph *graph, pm_arena *arena)
+{
+    int32_t n = graph->network.n, first = 0;
+    while (first < n && graph->start[first + 1] - graph->start[first] != 1) first++;
+    if (first == n) return PM_OK;
+    int32_t *taken = PM_NEW(arena, int32_t, n);
+    graph->twigs = PM_NEW(arena, pm_twig, n);
+    if (arena->failed) return PM_NO_MEMORY;
+    for (; first < n; first++)
+        for (int32_t i = first; i <= first && graph->start[i + 1] - graph->start[i] == taken[i] + 1;) {
+            int32_t a = graph->start[i];
+            taken[i] = INT32_MIN;
+            while (taken[graph->arcs[a].head] < 0) a++;
+            graph->twigs[graph->n_twigs++] = (pm_twig){i, a};
+            taken[i = graph->arcs[a].head]++;
+        }
+    return PM_OK;
+}
+
+static bool is_finite(const double *values, int64_t count, pm_run *run)
+{
+    return PM_KERNEL(run, pm_extremes_of)(values, count).greatest < INFINITY;
 }
 
 static int build(roof *self, pm_run *run)
@@ -92,20 +135,23 @@ static int build(roof *self, pm_run *run)
     int status;
     PM_TRY(pm_network_of_model(&graph->network, model, arena));
     if (network->n_flows > INT32_MAX / 2) return PM_TOO_LARGE;
-    self->shift = PM_NEW(arena, double, 2 * (int64_t)model->n);
-    self->forward = PM_NEW(arena, double, model->n_slots);
-    self->backward = PM_NEW(arena, double, model->n_slots);
-    graph->sign = PM_NEW(arena, int16_t, network->n_flows);
-    graph->start = PM_NEW(arena, int32_t, (int64_t)model->n + 1);
-    graph->arcs = PM_NEW(arena, pm_signed_arc, 2 * model->n_slots);
-    pm_capacities_init(&graph->capacities, network, self->forward, self->backward, arena);
-    PM_TRY(pm_arena_status(arena));
     if (!model->table_start && model->n_labels == 2) {
         self->same = pm_pair_value(model, 0, 0, 0, 0), self->different = pm_pair_value(model, 0, 0, 0, 1);
         self->symmetric = self->same == pm_pair_value(model, 0, 0, 1, 1) &&
                           self->different == pm_pair_value(model, 0, 0, 1, 0) &&
                           self->same + self->different < INFINITY;
     }
+    self->forward = self->backward = PM_NEW(arena, double, model->n_slots);
+    if (!self->symmetric || !is_finite(model->unary, 2 * (int64_t)model->n, run) ||
+        !is_finite(model->weights, model->n_slots, run)) {
+        self->shift = PM_NEW(arena, double, 2 * (int64_t)model->n);
+        self->backward = PM_NEW(arena, double, model->n_slots);
+    }
+    graph->sign = PM_NEW(arena, int16_t, network->n_flows);
+    graph->start = PM_NEW(arena, int32_t, (int64_t)model->n + 1);
+    graph->arcs = PM_NEW(arena, pm_signed_arc, 2 * model->n_slots + 1);
+    pm_capacities_init(&graph->capacities, network, self->forward, self->backward, arena);
+    PM_TRY(pm_arena_status(arena));
     for (int64_t e = 0; network->edges && e < network->n_flows; e++) {
         if (e % PM_BLOCK == 1) PM_TRY(pm_poll(run));
         PM_TRY(add_edge(self, e, e, network->edges[2 * e], network->edges[2 * e + 1], false));
@@ -117,7 +163,8 @@ static int build(roof *self, pm_run *run)
             PM_TRY(add_edge(self, band.slot + i, d * network->plane + i, i - band.step, i, band.flipped));
         }
     }
-    list_arcs(graph);
+    list_arcs(*graph);
+    status = list_twigs(graph, arena);
 done:
     return status;
 }
@@ -125,7 +172,8 @@ done:
 typedef struct {
     pm_signed_flow flow;
     pm_completion completion;
-    double *costs;
+    const double *costs;
+    double *shifted; /* room for them, if there is a shift */
 } workspace;
 
 static void *open_workspace(const pm_plan *plan, pm_arena *arena)
@@ -134,19 +182,19 @@ static void *open_workspace(const pm_plan *plan, pm_arena *arena)
     if (!space) return NULL;
     pm_signed_flow_init(&space->flow, &((const roof *)plan)->graph, arena);
     pm_completion_init(&space->completion, &space->flow, arena);
-    space->costs = PM_NEW(arena, double, 2 * (int64_t)plan->model->n);
+    if (((const roof *)plan)->shift) space->shifted = PM_NEW(arena, double, 2 * (int64_t)plan->model->n);
     return arena->failed ? NULL : space;
 }
 
-static int shift_unary(const roof *self, const double *unary, double *costs)
+static int set_costs(const roof *self, const double *unary, workspace *space)
 {
-    bool stuck = false;
     const pm_model *model = self->base.model;
-    for (int64_t i = 0; i < model->n; i++, costs += 2) {
-        for (int label = 0; label < 2; label++)
-            costs[label] = unary_cost(model, unary, i, label) + self->shift[2 * i + label];
-        stuck |= PM_MIN(costs[0], costs[1]) == INFINITY;
-    }
+    for (int64_t k = 0; self->shift && k < 2 * (int64_t)model->n; k++)
+        space->shifted[k] = unary_cost(model, unary, k / 2, k % 2) + self->shift[k];
+    const double *costs = space->costs = self->shift ? space->shifted : unary;
+    int64_t stuck = 0;
+    for (int64_t i = 0; i < model->n; i++)
+        stuck += (costs[2 * i] == INFINITY) & (costs[2 * i + 1] == INFINITY);
     return stuck ? PM_INFEASIBLE : PM_OK;
 }
 
@@ -156,6 +204,8 @@ static int maximise(workspace *space, double *bound, pm_run *run)
     const pm_network *network = &space->flow.graph->network;
     int64_t sweep_cost = network->n_flows * (network->edges ? LIST_COST : 1);
     int status = PM_OK;
+    if (pm_is_forest(space->flow.graph))
+        return pm_signed_finish(&space->flow, space->costs, INT64_MAX, bound, run);
     *bound = -INFINITY;
     for (int sweeps = network->edges ? LIST_SWEEPS : BAND_SWEEPS; *bound == -INFINITY; sweeps *= 4) {
         int64_t budget = 2 * sweeps * sweep_cost / STEP_COST + 4 * network->n_flows;
@@ -184,8 +234,8 @@ done:
     return status;
 }
 
-int pm_roof_solve(const pm_model *model, bool started, int32_t *labels, uint8_t *persistent,
-                  pm_outcome *outcome, pm_run *run)
+static int solve_by_flow(const pm_model *model, bool started, int32_t *labels, uint8_t *persistent,
+                         pm_outcome *outcome, pm_run *run)
 {
     roof self = {.base.model = model};
     pm_signed_graph *graph = &self.graph;
@@ -194,7 +244,7 @@ int pm_roof_solve(const pm_model *model, bool started, int32_t *labels, uint8_t 
     PM_TRY(build(&self, run));
     workspace *space = open_workspace(&self.base, &self.base.arena);
     PM_TRY(pm_arena_status(&self.base.arena));
-    PM_TRY(shift_unary(&self, model->unary, space->costs));
+    PM_TRY(set_costs(&self, model->unary, space));
     double unit = pm_choose_unit(&graph->network, &graph->capacities, space->costs, 0);
     double cheapest = PM_KERNEL(run, pm_sum_cheapest)(space->costs, model->n, &size);
     PM_TRY(pm_capacities_round(&graph->capacities, &graph->network, unit, run));
@@ -215,6 +265,34 @@ done:
     return status;
 }
 
+/* What remains often has dominated variables of its own. */
+int pm_roof_solve(const pm_model *model, bool started, int32_t *labels, uint8_t *persistent,
+                  pm_outcome *outcome, pm_run *run)
+{
+    pm_arena arena = {0};
+    pm_remainder rest;
+    pm_outcome part = {0, 0};
+    int status;
+    PM_TRY(pm_drop_dominated(&rest, model, &arena, run));
+    if (!rest.place) {
+        pm_arena_free(&arena);
+        return solve_by_flow(model, started, labels, persistent, outcome, run);
+    }
+    /* No variable's place is after its own, so the remainder's answer can lie at the start of the whole's. */
+    for (int32_t i = 0; started && i < model->n; i++)
+        if (rest.place[i] >= 0) labels[rest.place[i]] = labels[i];
+    if (rest.model.n) PM_TRY(pm_roof_solve(&rest.model, started, labels, persistent, &part, run));
+    for (int32_t i = model->n - 1; i >= 0; i--) {
+        int32_t at = rest.place[i];
+        labels[i] = at < 0 ? -1 - at : labels[at], persistent[i] = at < 0 || persistent[at];
+    }
+    outcome->energy = PM_KERNEL(run, pm_energy)(model, model->unary, labels);
+    outcome->bound = outcome->energy - (part.energy - part.bound);
+done:
+    pm_arena_free(&arena);
+    return status;
+}
+
 static int solve_again(const pm_plan *plan, void *opened, const double *unary, int wanted, int32_t *labels,
                        pm_outcome *outcome, pm_run *run)
 {
@@ -222,7 +300,7 @@ static int solve_again(const pm_plan *plan, void *opened, const double *unary, i
     workspace *space = opened;
     double bound;
     int status;
-    PM_TRY(shift_unary(self, unary, space->costs));
+    PM_TRY(set_costs(self, unary, space));
     memcpy(space->flow.flow, self->flow, (size_t)self->graph.network.n_flows * sizeof *self->flow);
     PM_TRY(maximise(space, &bound, run));
     *outcome = (pm_outcome){INFINITY, bound + pm_sum_value(self->constant)};
@@ -247,7 +325,7 @@ int pm_roof_plan(const pm_model *model, pm_plan **plan, pm_run *run)
     workspace *space = open_workspace(&self->base, &scratch);
     self->flow = PM_NEW(&self->base.arena, int16_t, graph->network.n_flows);
     PM_TRY(space ? pm_arena_status(&self->base.arena) : PM_NO_MEMORY);
-    PM_TRY(shift_unary(self, model->unary, space->costs));
+    PM_TRY(set_costs(self, model->unary, space));
     /* Larger flows would round away a noticeable share of the noise. */
     double unit = PM_MIN(pm_choose_unit(&graph->network, &graph->capacities, space->costs, 1.5), 4.0);
     PM_TRY(pm_capacities_round(&graph->capacities, &graph->network, unit, run));

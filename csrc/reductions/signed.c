@@ -3,17 +3,17 @@
  * is found where two labels contradict an edge, also within one tree. */
 #include "reductions/signed.h"
 
-enum { FREE = -1, ROOT = -1, ORPHAN = -2, NONE = -1 };
+enum { FREE = -1, NONE = -1 };
 enum { POLL_STEPS = 1 << 16, SMALL_UNITS = 1024 };
 
 typedef struct pm_signed_node {
     double excess;
-    int32_t link; /* the residual that leads here from the parent; or ROOT or ORPHAN */
-    int32_t parent;
-    int32_t stamp, depth; /* the depth was right when the clock showed `stamp` */
-    int32_t next_active;  /* the last active node is its own next */
-    int32_t resume;       /* the arc to try first for a new parent */
+    int32_t parent_arc, parent, stamp, depth; /* the arc is the residual that leads here */
+    int32_t next_active;                      /* the last active node is its own next */
+    int32_t resume;                           /* the arc to try first for a new parent */
 } node;
+
+#include "cut/tree.h"
 
 void pm_signed_flow_init(pm_signed_flow *self, const pm_signed_graph *graph, pm_arena *arena)
 {
@@ -74,6 +74,29 @@ PM_INLINE bool saturates(double *residual, int32_t k, double amount)
     return (residual[k] -= amount) == 0;
 }
 
+/* Moves this much of a node's excess along one of its arcs. Gives what the bound gains. */
+PM_INLINE double hand_on(pm_signed_flow *self, int32_t i, const pm_signed_arc *arc, double amount)
+{
+    int label = self->nodes[i].excess < 0;
+    double *excess = &self->nodes[arc->head].excess, sense = 1 - 2 * (label ^ arc->crossed),
+           before = -sense * *excess;
+    saturates(self->residual, arc->first ^ label, amount);
+    *excess += sense * amount, self->nodes[i].excess -= (1 - 2 * label) * amount;
+    return PM_CLIP(before, 0, amount);
+}
+
+/* A tree needs no search: each node hands on what its edge can carry. */
+static void prune(pm_signed_flow *self, pm_sum *bound)
+{
+    const pm_signed_graph *graph = self->graph;
+    for (int32_t k = 0; k < graph->n_twigs; k++) {
+        const pm_signed_arc *arc = graph->arcs + graph->twigs[k].arc;
+        double excess = self->nodes[graph->twigs[k].node].excess;
+        double amount = PM_MIN(fabs(excess), self->residual[arc->first ^ (excess < 0)]);
+        if (amount < INFINITY) pm_sum_add(bound, hand_on(self, graph->twigs[k].node, arc, amount));
+    }
+}
+
 /* Diffusion leaves a little excess on every node of a frustrated region, and each would need a path of its
  * own. This hands excesses below `small` on to later nodes, where most cancel. Gives what the bound gains. */
 static double level(pm_signed_flow *self, double small)
@@ -91,11 +114,7 @@ static double level(pm_signed_flow *self, double small)
             double room = PM_MIN(self->residual[k] - size, self->residual[k ^ 1]) * (arc->head > i);
             best = room > widest ? arc : best, widest = PM_MAX(room, widest);
         }
-        if (!best) continue;
-        double *excess = &nodes[best->head].excess, sense = 1 - 2 * (label ^ best->crossed);
-        saturates(self->residual, best->first ^ label, size);
-        gained += PM_CLIP(-sense * *excess, 0, size);
-        *excess += sense * size, nodes[i].excess = 0;
+        if (best) gained += hand_on(self, i, best, size);
     }
     return gained;
 }
@@ -109,28 +128,7 @@ PM_INLINE void activate(pm_signed_flow *self, int32_t v)
 
 PM_INLINE void make_orphan(pm_signed_flow *self, int32_t v)
 {
-    self->nodes[v].link = ORPHAN, self->orphans[self->n_orphans++] = v;
-}
-
-static void tick(pm_signed_flow *self)
-{
-    if (++self->clock < INT32_MAX) return;
-    for (int32_t v = 0; v < self->graph->network.n; v++) self->nodes[v].stamp = 0, self->nodes[v].depth = 1;
-    self->clock = 1;
-}
-
-/* The depth of v, or 0 if an orphan lies between it and its root. */
-PM_INLINE int32_t rooted_depth(pm_signed_flow *self, int32_t v)
-{
-    node *nodes = self->nodes;
-    int32_t top = v, steps = 0, clock = self->clock;
-    for (; nodes[top].stamp != clock && nodes[top].link >= 0; top = nodes[top].parent) steps++;
-    self->work += steps;
-    if (nodes[top].link == ORPHAN) return 0;
-    if (nodes[top].link == ROOT) nodes[top].stamp = clock;
-    int32_t depth = steps + nodes[top].depth;
-    for (int32_t d = depth; v != top; v = nodes[v].parent) nodes[v].stamp = clock, nodes[v].depth = d--;
-    return depth;
+    self->nodes[v].parent_arc = ORPHAN, self->orphans[self->n_orphans++] = v;
 }
 
 static void adopt(pm_signed_flow *self, int32_t v)
@@ -146,11 +144,11 @@ static void adopt(pm_signed_flow *self, int32_t v)
         pm_signed_arc arc = arcs[a];
         if ((labels[arc.head] != (label ^ arc.crossed)) | (self->residual[arc.first ^ label ^ 1] == 0))
             continue;
-        int32_t depth = rooted_depth(self, arc.head);
+        int32_t depth = rooted_depth(nodes, arc.head, self->clock, &self->work);
         if (depth && depth < least) best = a, least = depth;
     }
     if (best != NONE) {
-        nodes[v].resume = best, nodes[v].link = arcs[best].first ^ label ^ 1,
+        nodes[v].resume = best, nodes[v].parent_arc = arcs[best].first ^ label ^ 1,
         nodes[v].parent = arcs[best].head;
         nodes[v].stamp = self->clock, nodes[v].depth = least + 1;
         return;
@@ -161,21 +159,22 @@ static void adopt(pm_signed_flow *self, int32_t v)
         int32_t w = arc->head;
         if (labels[w] == FREE) continue;
         if (self->residual[arc->first ^ labels[w] ^ arc->crossed ^ 1] > 0) activate(self, w);
-        if (nodes[w].link >= 0 && nodes[w].parent == v) make_orphan(self, w);
+        if (nodes[w].parent_arc >= 0 && nodes[w].parent == v) make_orphan(self, w);
     }
 }
 
 /* The least residual on the way from v up to `top`. */
 PM_INLINE double narrowest(const pm_signed_flow *self, int32_t v, int32_t top, double room)
 {
-    for (; v != top; v = self->nodes[v].parent) room = PM_MIN(room, self->residual[self->nodes[v].link]);
+    for (; v != top; v = self->nodes[v].parent)
+        room = PM_MIN(room, self->residual[self->nodes[v].parent_arc]);
     return room;
 }
 
 PM_INLINE void push(pm_signed_flow *self, int32_t v, int32_t top, double amount)
 {
     for (; v != top; v = self->nodes[v].parent)
-        if (saturates(self->residual, self->nodes[v].link, amount)) make_orphan(self, v);
+        if (saturates(self->residual, self->nodes[v].parent_arc, amount)) make_orphan(self, v);
 }
 
 PM_INLINE void drain(pm_signed_flow *self, int32_t root, double amount)
@@ -189,10 +188,10 @@ static double augment(pm_signed_flow *self, int32_t u, int32_t v, int32_t bridge
     node *nodes = self->nodes;
     int32_t root = u, fork = v;
     double room = self->residual[bridge], amount;
-    tick(self);
-    for (; nodes[root].stamp = -self->clock, nodes[root].link != ROOT; root = nodes[root].parent)
+    tick(nodes, self->graph->network.n, &self->clock);
+    for (; nodes[root].stamp = -self->clock, nodes[root].parent_arc != ROOT; root = nodes[root].parent)
         self->work += 3;
-    for (; nodes[fork].stamp != -self->clock && nodes[fork].link != ROOT; fork = nodes[fork].parent)
+    for (; nodes[fork].stamp != -self->clock && nodes[fork].parent_arc != ROOT; fork = nodes[fork].parent)
         self->work += 3;
     room = narrowest(self, v, fork, room);
     if (nodes[fork].stamp == -self->clock) {
@@ -225,10 +224,26 @@ PM_INLINE const pm_signed_arc *grow(pm_signed_flow *self, int32_t v, const pm_si
         if (labels[w] != FREE) return arc;
         labels[w] = (int8_t)(label ^ arc->crossed);
         activate(self, w);
-        nodes[w].link = link, nodes[w].parent = v;
+        nodes[w].parent_arc = link, nodes[w].parent = v;
         nodes[w].stamp = nodes[v].stamp, nodes[w].depth = nodes[v].depth + 1;
     }
     return NULL;
+}
+
+/* Makes each node with an excess a root, which is active if some neighbour does not agree with it. */
+static void plant(pm_signed_flow *self)
+{
+    const pm_signed_graph *graph = self->graph;
+    const node *nodes = self->nodes;
+    int8_t *restrict labels = self->labels;
+    int32_t n = graph->network.n, *roots = self->orphans, count = 0;
+    for (int32_t i = 0; i < n; i++) labels[i] = (int8_t)((nodes[i].excess < 0) - (nodes[i].excess == 0));
+    for (int32_t i = 0; i < n; i++) {
+        int differs = 0;
+        PM_FOR_ARCS(arc, graph, i) differs |= labels[arc->head] ^ labels[i] ^ arc->crossed;
+        roots[count] = i, count += (differs != 0) & (labels[i] != FREE);
+    }
+    for (int32_t k = 0; k < count; k++) activate(self, roots[k]);
 }
 
 int pm_signed_finish(pm_signed_flow *self, const double *costs, int64_t budget, double *bound, pm_run *run)
@@ -236,13 +251,11 @@ int pm_signed_finish(pm_signed_flow *self, const double *costs, int64_t budget, 
     const pm_signed_graph *graph = self->graph;
     node *nodes = self->nodes;
     pm_sum total = {certify(self, costs), 0};
-    pm_sum_add(&total, level(self, SMALL_UNITS * graph->capacities.unit));
+    prune(self, &total);
+    if (!pm_is_forest(graph)) pm_sum_add(&total, level(self, SMALL_UNITS * graph->capacities.unit));
     *bound = -INFINITY;
     self->first_active = NONE, self->n_orphans = self->clock = 0, self->work = 0;
-    for (int32_t i = 0; i < graph->network.n; i++) {
-        self->labels[i] = nodes[i].excess == 0 ? FREE : nodes[i].excess < 0;
-        if (nodes[i].excess != 0) activate(self, i);
-    }
+    plant(self);
     for (int64_t next_poll = POLL_STEPS; self->first_active != NONE;) {
         int32_t v = self->first_active;
         self->first_active = nodes[v].next_active == v ? NONE : nodes[v].next_active;

@@ -18,18 +18,30 @@ typedef struct {
     uint32_t first : 31;
 } pm_signed_arc;
 
+/* A node that has only this arc once the twigs before it are gone. */
+typedef struct {
+    int32_t node, arc;
+} pm_twig;
+
 typedef struct {
     pm_network network;
     pm_capacities capacities; /* along an edge: its tail has label 0, and its head does not agree */
-    int16_t *sign;            /* n_flows: -1 if crossed and else 1, in units of 2^-15 */
-    int32_t *start;           /* n + 1 */
-    pm_signed_arc *arcs;      /* of the edges that cost something */
+    int16_t *sign;       /* n_flows: -1 if crossed, 0 if it costs nothing and else 1, in units of 2^-15 */
+    int32_t *start;      /* n + 1 */
+    pm_signed_arc *arcs; /* of the edges that cost something */
+    pm_twig *twigs;
+    int32_t n_twigs;
 } pm_signed_graph;
 
 #define PM_FOR_ARCS(arc, graph, i)                                                                           \
     for (const pm_signed_arc *arc = (graph)->arcs + (graph)->start[i],                                       \
                              *arc##_end = (graph)->arcs + (graph)->start[(i) + 1];                           \
          arc < arc##_end; arc++)
+
+PM_INLINE bool pm_is_forest(const pm_signed_graph *graph)
+{
+    return 2 * graph->n_twigs == graph->start[graph->network.n];
+}
 
 /* One thread's workspace. */
 typedef struct {

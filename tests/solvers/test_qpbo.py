@@ -72,7 +72,27 @@ def with_a_hub(rng):
     return pm.MRF(rng.normal(size=(2000, 2)), edges, rng.normal(size=(len(edges), 2, 2)))
 
 
+def mostly_dominated(rng, form):
+    """Strong fields, except in a patch."""
+    unary = 6 * rng.normal(size=(40, 40, 2))
+    unary[5:20, 10:25] /= 20
+    grid = pm.MRF.grid(unary, [[0.1, 0.9], [0.5, -0.2]], rng.normal(size=(2, 40, 40)))
+    if form == "grid":
+        return grid
+    place = rng.permutation(1600)
+    return pm.MRF(unary.reshape(-1, 2)[place.argsort()], place[grid.edges], edge_tables(grid))
+
+
+def with_twigs(rng):
+    core = np.unique(np.sort(random_edges(rng, 300, 900)), axis=0)
+    edges = np.r_[core, [(rng.integers(i), i) for i in range(300, 1500)]]
+    return pm.MRF(0.3 * rng.normal(size=(1500, 2)), edges, rng.normal(size=(len(edges), 2, 2)))
+
+
 LARGER = {
+    "mostly dominated": lambda rng: mostly_dominated(rng, "grid"),
+    "mostly dominated tables": lambda rng: mostly_dominated(rng, "tables"),
+    "twigs": with_twigs,
     "weak": lambda rng: glass((40, 50), 0.7, mixed=True),
     "strong": lambda rng: glass((40, 50), 2, mixed=True),
     "volume": lambda rng: glass((9, 10, 11), 0.5, mixed=True),
@@ -124,6 +144,20 @@ def test_agrees_with_thinqpbo(name):
     found = pm.solve(model, "qpbo")
     assert found.lower_bound == pytest.approx(peer.compute_twice_lower_bound() / 2, 1e-10)
     assert np.array_equal(np.where(found.persistent, found.labels, -1), np.maximum(expected, -1))
+
+
+@pytest.mark.parametrize("huge", [1, 1e9, 1e30, math.inf])
+def test_forests_are_solved(huge):
+    rng = np.random.default_rng(0)
+    for _ in range(40):
+        edges = rng.permutation(60)[np.array([(rng.integers(max(i - 3, 0), i), i) for i in range(1, 57)])]
+        unary, weights = 1e-3 * rng.random((60, 2)), 5e-3 * rng.normal(size=len(edges))
+        unary[rng.random(60) < 0.1, 1] = huge
+        weights[rng.random(len(edges)) < 0.2] = huge
+        model = pm.MRF(unary, edges, weights=weights)
+        found = pm.solve(model, "qpbo")
+        assert found.optimal
+        assert found.energy == pytest.approx(pm.solve(model, "exact").energy, abs=1e-13)
 
 
 def test_the_completion_is_close_to_the_optimum():
