@@ -132,6 +132,7 @@ AWKWARD_CASES: dict[str, Callable[[], Case]] = {
     "chain of 20,000, strength 200": partial(chain, 20_000, 200.0),
     "20,000-node triangulation, weak": partial(triangulation, 20_000, 1, 64),
     "20,000-node triangulation, strong": partial(triangulation, 20_000, 3, 64),
+    "20,000-node triangulation, frozen": partial(triangulation, 20_000, 5, 64),
     **{
         f"20,000 points of a photograph, strength {s}": partial(sampled_photograph, 20_000, s)
         for s in (1, 10)

@@ -250,27 +250,46 @@ static void find_energies(batch *self, double energies[LANES])
     }
 }
 
+/* The steps that the pilot's lanes take to finish, on average, or any number over `most`. Draws differ
+ * widely, so where only a few can be afforded, those with the most violations stand for the others. */
+static int mean_steps(batch *self, double most, double *mean, pm_run *run)
+{
+    int64_t counts[PM_LANES] = {0}, total = 0, taken = 0, steps = 0;
+    int status = PM_OK;
+    judge(self, PM_LANES);
+    for (int32_t k = 0; k < self->n_suspects; k++)
+        for (int l = 0; l < PM_LANES; l++) counts[l] += self->suspects[k].violated >> l & 1;
+    for (int l = 0; l < PM_LANES; l++) total += counts[l];
+    *mean = 0;
+    for (int64_t left = PM_CLIP(16384 / self->plan->lanes.network.n, 1, PM_LANES);
+         left && taken < total && *mean <= most; left--) {
+        int lane = 0;
+        for (int l = 0; l < PM_LANES; l++) lane = counts[l] > counts[lane] ? l : lane;
+        taken += counts[lane], counts[lane] = 0;
+        double weight = (double)total / (double)taken / PM_LANES;
+        PM_TRY(finish(self, lane, (int64_t)(most / weight) - steps, run));
+        *mean = weight * (double)(steps += self->finisher.work);
+    }
+done:
+    return status;
+}
+
 /* Doubles the sweeps until the finish is cheap enough that some more would not pay. */
 int PM_ISA(pm_lanes_pilot)(pm_binary_plan_data *plan, pm_run *run)
 {
     pm_lanes *lanes = &plan->lanes;
-    int n_noisy = (int)PM_CLIP(16384 / lanes->network.n, 1, PM_LANES), status;
-    double steps_per_sweep = 0.65 * (double)(lanes->network.n_flows + 1) * n_noisy / PM_SWEEPS_PER_STEP;
+    double steps_per_sweep = 0.65 * (double)(lanes->network.n_flows + 1) / PM_SWEEPS_PER_STEP;
     batch self = {.plan = NULL};
+    int status;
     PM_TRY(open_batch(&self, plan));
-    PM_TRY(load(&self, pm_noise_of_draw(plan, PM_PILOT_NOISE, 0), n_noisy, false, run));
+    PM_TRY(load(&self, pm_noise_of_draw(plan, PM_PILOT_NOISE, 0), PM_LANES, false, run));
     for (lanes->sweeps = 16; lanes->sweeps < PM_MOST_SWEEPS / 8; lanes->sweeps *= 2) {
+        double cost = lanes->sweeps * steps_per_sweep, steps;
         PM_TRY(diffuse(&self, run));
-        judge(&self, n_noisy);
-        double cost = lanes->sweeps * steps_per_sweep, left = 3 * cost;
-        for (int l = 0; l < n_noisy && left >= 0; l++) {
-            PM_TRY(finish(&self, l, (int64_t)left, run));
-            left -= (double)self.finisher.work;
-        }
-        if (left < 0) continue;
-        /* The finish falls as a high power of the sweeps, and the sum is least where it costs half of them.
-         */
-        lanes->sweeps = (int)(lanes->sweeps * PM_MAX(sqrt(sqrt(2 * (3 - left / cost))), 0.5));
+        PM_TRY(mean_steps(&self, 3 * cost, &steps, run));
+        if (steps > 3 * cost) continue;
+        /* The finish falls as a high power of the sweeps. The sum is least where it costs half of them. */
+        lanes->sweeps = (int)(lanes->sweeps * PM_MAX(sqrt(sqrt(2 * steps / cost)), 0.5));
         break;
     }
 done:

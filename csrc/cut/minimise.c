@@ -93,6 +93,7 @@ typedef struct {
     double growth;   /* of the sweeps from round to round */
     double radius;   /* of a round's focus, for each of its sweeps */
     double patience; /* the share of the next round's cost that a finish may spend to avoid it */
+    double overrun;  /* on an edge list, how many times that a finish may spend once it has begun */
     int most_sweeps;
     int64_t most_violations;
 } pace;
@@ -125,7 +126,7 @@ static int alternate(pm_cut *cut, const pm_cut_problem *problem, pace own, doubl
         /* On an edge list the finish cannot give up early, so it starts late and then goes on. */
         double risk = network->edges && sweeps < 8 ? 2 : 1;
         if (!blank && (stalled || risk * likely_steps(cut, violations, sweeps) <= budget)) {
-            PM_TRY(finish(cut, problem, budget * (network->edges ? 4 : 1), slack, run));
+            PM_TRY(finish(cut, problem, budget * (network->edges ? own.overrun : 1), slack, run));
             if (*slack < INFINITY) break;
             /* Sides in doubt that it corrected can be violations too. */
             pm_cut_focus(cut, radius, run);
@@ -146,7 +147,7 @@ done:
 int pm_cut_warm_up(pm_cut *cut, const pm_cut_problem *problem, pm_run *run)
 {
     /* Where a first round leaves violations all over, the flow has no shape that noise would keep. */
-    pace slow = {2.5, 0.25, 0.1, 16 * problem->sweeps, cut->network->n_flows / 16};
+    pace slow = {2.5, 0.25, 0.1, 1, 16 * problem->sweeps, cut->network->n_flows / 16};
     double slack;
     return alternate(cut, problem, slow, &slack, run);
 }
@@ -154,8 +155,8 @@ int pm_cut_warm_up(pm_cut *cut, const pm_cut_problem *problem, pm_run *run)
 int pm_cut_minimise(pm_cut *cut, const pm_cut_problem *problem, double *slack, pm_run *run)
 {
     /* From a good start, what is left to do is mostly near at hand. */
-    static const pace warm = {2.75, 0.08, 1.5, PM_MOST_SWEEPS, INT64_MAX},
-                      cold = {2.25, 0.2, 0.5, PM_MOST_SWEEPS, INT64_MAX};
+    static const pace warm = {2.75, 0.08, 1.5, 4, PM_MOST_SWEEPS, INT64_MAX},
+                      cold = {2.25, 0.2, 0.5, 4, PM_MOST_SWEEPS, INT64_MAX};
     if (pm_is_chain(cut->network)) return *slack = 0, pm_cut_chain(cut, problem, run);
     int status = alternate(cut, problem, problem->start ? warm : cold, slack, run);
     return status == PM_OK && *slack == INFINITY ? finish(cut, problem, INFINITY, slack, run) : status;
