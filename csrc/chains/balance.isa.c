@@ -7,7 +7,6 @@
 #define SETTLED 0.25
 /* In nats: a tile rests while no message in it or beside it changes by more in all. */
 #define STILL 1e-2
-#define SOFTEST 0.5
 enum {
     LEAST_PASSES = 10,
     EVEN_PASSES = 8,
@@ -178,16 +177,16 @@ static void settle(const pass *self, int64_t y, int64_t x, double *restrict beli
 
 /* Heat lets a wall between two labels wander, which lowers its cost w to w + ln tanh(w / 2) (Onsager 1944).
  * Balanced at the full cost, the rows on one side of a long wall would misjudge it by many nats. */
-static void soften(const double *tables, int64_t count, int64_t size, float *softness)
+static void soften(const double *tables, int64_t count, int64_t size, double softest, float *softness)
 {
     for (int64_t i = 0; i < count; i++) {
         pm_range range = pm_range_of(tables + i * size, size);
         double w = PM_MAX(range.greatest - range.least, 0.1), odds = pm_exp(-w);
-        softness[2 * i] = (float)PM_MAX(1 + pm_log((1 - odds) / (1 + odds)) / w, SOFTEST);
+        softness[2 * i] = (float)PM_MAX(1 + pm_log((1 - odds) / (1 + odds)) / w, softest);
     }
 }
 
-int PM_ISA(pm_lattice_balance)(const pm_lattice_costs *costs, int most_passes, pm_run *run)
+int PM_ISA(pm_lattice_balance)(const pm_lattice_costs *costs, int most_passes, double softest, pm_run *run)
 {
     pm_arena arena = {0};
     pass self = {.costs = costs,
@@ -202,7 +201,8 @@ int PM_ISA(pm_lattice_balance)(const pm_lattice_costs *costs, int most_passes, p
     self.softness = PM_NEW(&arena, float, 2 * n);
     int status;
     PM_TRY(pm_arena_status(&arena));
-    soften(costs->down, n, k * k, self.softness), soften(costs->right, n, k * k, self.softness + 1);
+    soften(costs->down, n, k * k, softest, self.softness),
+        soften(costs->right, n, k * k, softest, self.softness + 1);
     double last = 0;
     for (int done = 0, n_passes = most_passes; done < n_passes + EVEN_PASSES; done++) {
         self.number = done, self.back = done % 2, self.even = done >= n_passes;

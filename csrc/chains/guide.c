@@ -12,7 +12,8 @@ static int build_end(void *argument, int64_t end, pm_run *run)
     return PM_KERNEL(run, pm_lattice_contract)(&job->guide->ends[end], &job->costs, run);
 }
 
-int pm_guide_build(pm_guide *guide, const pm_model *model, int most_passes, int32_t most_rank, pm_run *run)
+int pm_guide_build(pm_guide *guide, const pm_model *model, int most_passes, double softest, int32_t most_rank,
+                   pm_run *run)
 {
     int32_t width = pm_lattice_width(model);
     if (!width || most_rank < 1 || most_rank > PM_MAX_RANK) return PM_BAD_INPUT;
@@ -26,7 +27,7 @@ int pm_guide_build(pm_guide *guide, const pm_model *model, int most_passes, int3
     build_job job = {.guide = guide};
     int status;
     PM_TRY(pm_lattice_read(&job.costs, model, width, &arena));
-    PM_TRY(PM_KERNEL(run, pm_lattice_balance)(&job.costs, most_passes, run));
+    PM_TRY(PM_KERNEL(run, pm_lattice_balance)(&job.costs, most_passes, softest, run));
     PM_TRY(pm_parallel(run, 2, build_end, &job));
 done:
     pm_arena_free(&arena);

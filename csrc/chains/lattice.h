@@ -45,8 +45,10 @@ typedef struct {
 int pm_lattice_read(pm_lattice_costs *costs, const pm_model *model, int32_t width, pm_arena *arena);
 
 /* Moves cost until each edge agrees with its ends on the best labels. Otherwise the rows below may favour
- * labels that those above rule out, and truncation drops what matters. */
-PM_DECLARE_KERNEL(int, pm_lattice_balance, (const pm_lattice_costs *costs, int most_passes, pm_run *run));
+ * labels that those above rule out, and truncation drops what matters. Edges count for what they cost under
+ * heat, but for at least the share `softest` of their full cost. */
+PM_DECLARE_KERNEL(int, pm_lattice_balance,
+                  (const pm_lattice_costs *costs, int most_passes, double softest, pm_run *run));
 
 /* Fills in a lattice whose model, turn and sizes are set. */
 PM_DECLARE_KERNEL(int, pm_lattice_contract,
@@ -62,7 +64,8 @@ PM_DECLARE_KERNEL(int, pm_guide_meet,
                   (const pm_guide *guide, int64_t first, int64_t end, double *shares, pm_run *run));
 
 /* Start from {0}, and end with pm_guide_free even after a failure. */
-int pm_guide_build(pm_guide *guide, const pm_model *model, int most_passes, int32_t most_rank, pm_run *run);
+int pm_guide_build(pm_guide *guide, const pm_model *model, int most_passes, double softest, int32_t most_rank,
+                   pm_run *run);
 void pm_guide_free(pm_guide *guide);
 
 /* Writes -E(x) - ln guide(x) for each lane of each batch. With a key it draws the states first: batch t with

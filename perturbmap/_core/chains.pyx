@@ -54,7 +54,8 @@ cdef extern from "chains/lattice.h" nogil:
         pm_lattice ends[2]
 
     int32_t pm_lattice_width(const pm_model *model)
-    int pm_guide_build(pm_guide *guide, const pm_model *model, int most_passes, int32_t most_rank, pm_run *run)
+    int pm_guide_build(pm_guide *guide, const pm_model *model, int most_passes, double softest, int32_t most_rank,
+                       pm_run *run)
     void pm_guide_free(pm_guide *guide)
     int pm_guide_marginals(const pm_guide *guide, double *shares, pm_run *run)
     int pm_guide_weigh(const pm_guide *guide, const pm_sampler *sampler, const pm_key *key, uint64_t first_stream,
@@ -158,11 +159,11 @@ cdef class Contractions:
     cdef pm_guide c
     cdef Kernel kernel
 
-    def __cinit__(self, Kernel kernel not None, int most_passes, int32_t most_rank, Run run not None):
+    def __cinit__(self, Kernel kernel not None, int most_passes, double softest, int32_t most_rank, Run run not None):
         self.kernel = kernel
         cdef int status
         with nogil:
-            status = pm_guide_build(&self.c, &kernel.model.c, most_passes, most_rank, &run.c)
+            status = pm_guide_build(&self.c, &kernel.model.c, most_passes, softest, most_rank, &run.c)
         run.check(status)
 
     def __dealloc__(self):

@@ -15,6 +15,9 @@ from perturbmap.model import MRF
 LEAST_RANK, AMPLE_RANK, MOST_RANK = 4, 14, 48
 RANK_SLACK = 1.4  # few sites need the whole rank, and a close contraction spares the draws
 LEAST_PASSES, MOST_PASSES = 20, 4000
+# A first try balances edges that heat has softened. A thorough one takes them as they are, for longer.
+THOROUGH_PASSES = 6
+SOFTEST = 0.5
 MAX_BYTES = 3 * 2**30
 
 
@@ -25,12 +28,21 @@ class Guide:
     when the contraction is good.
     """
 
-    def __init__(self, sampler: Sampler, most_passes: int, most_rank: int, run: Run | None = None) -> None:
-        self.sampler, self._limits = sampler, (most_passes, most_rank)
-        self._contractions = Contractions(sampler.kernel, most_passes, most_rank, run or serial_run())
+    def __init__(
+        self,
+        sampler: Sampler,
+        most_passes: int,
+        most_rank: int,
+        run: Run | None = None,
+        softest: float = SOFTEST,
+    ) -> None:
+        self.sampler, self._arguments = sampler, (most_passes, most_rank, None, softest)
+        self._contractions = Contractions(
+            sampler.kernel, most_passes, softest, most_rank, run or serial_run()
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Guide, (self.sampler, *self._limits)
+        return Guide, (self.sampler, *self._arguments)
 
     @property
     def work(self) -> int:
@@ -57,7 +69,9 @@ class Guide:
         return shares
 
 
-def guide_for(model: MRF, context: Context, sampler: Sampler | None = None) -> Guide | None:
+def guide_for(
+    model: MRF, context: Context, sampler: Sampler | None = None, *, thorough: bool = False
+) -> Guide | None:
     """None unless the model is a 4-connected lattice in row-major order, with few enough labels."""
     n, k = model.n_variables, model.n_labels
     # Each end gets this much for balancing, and as much for contracting, which costs about 2 K² rank³ a site.
@@ -70,9 +84,10 @@ def guide_for(model: MRF, context: Context, sampler: Sampler | None = None) -> G
     rank = int(min(RANK_SLACK * affordable, fitting**0.5, usual, MOST_RANK))
     if rank < LEAST_RANK:
         return None
-    n_passes = int(np.clip(share / (8 * k * k), LEAST_PASSES, MOST_PASSES))
+    passes = share / (8 * k * k) * (THOROUGH_PASSES if thorough else 1)
+    n_passes = int(np.clip(passes, LEAST_PASSES, MOST_PASSES))
     try:
         with context.run() as run:
-            return Guide(sampler or Sampler(model), n_passes, rank, run)
+            return Guide(sampler or Sampler(model), n_passes, rank, run, 1.0 if thorough else SOFTEST)
     except TooLargeError:
         return None

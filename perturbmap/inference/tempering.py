@@ -76,6 +76,7 @@ class Ladders:
     state: State  # (n_ladders, n_rungs, n_variables, LANES)
     clusters: bool = True
     n_starts: int = LANES  # lanes this far apart share their start
+    proposed: bool = False  # all started from one proposal's best draws
     thaw: Thaw = NO_THAW  # scales every rung whose beta is below 1
 
     @property
@@ -203,12 +204,13 @@ def _perturbed(sampler: Sampler, count: int, scales: tuple[float, ...], context:
 
 
 def send_scouts(ladders: Ladders, context: Context) -> bool:
-    """Start some lanes of a tempered ladder again from draws under full noise. False if it has no use.
+    """Start some lanes again from draws under full noise, if the chains may all err alike.
 
     A ladder sorts the domains that it starts with long before it finds new ones, so lanes that start alike
-    agree on too much of the best labelling. Scouts err the other way (Gelman and Rubin 1992).
+    agree on too much of the best labelling. Scouts err the other way (Gelman and Rubin 1992). Draws of a
+    poor proposal may likewise all have missed one mode.
     """
-    if len(ladders.betas) == 1 or ladders.thaw != NO_THAW:
+    if (len(ladders.betas) == 1 and not ladders.proposed) or ladders.thaw != NO_THAW:
         return False
     draws = _perturbed(ladders.sampler, LANES, (1.0,), context)[0]
     for rung in range(len(ladders.betas)):
@@ -252,7 +254,7 @@ def ladders_for(
         n_rungs = min(1 + math.ceil(math.log(hottest) / math.log(ratio)), MOST_RUNGS)
         state = starts[None, np.arange(n_rungs) % len(starts)]
         betas, clusters = np.geomspace(1, hottest, n_rungs), n_sweeps >= LEAST_CLUSTERED_SWEEPS
-        return Ladders(sampler, betas, state, clusters, n_starts, thaw)
+        return Ladders(sampler, betas, state, clusters, n_starts, start is not None, thaw)
 
     # Spare work goes first to closer rungs, and then to more ladders.
     spare = max(work / (ENOUGH_STEPS * spaced(WIDEST_RATIO).work), 1)

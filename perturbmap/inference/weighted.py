@@ -21,6 +21,7 @@ SWEEP_MULTIPLE = 2 * SWEEPS_PER_STEP  # an even number of steps, since each may 
 PILOT_SHARE, LEAST_PILOT_BATCHES, MOST_PILOT_BATCHES = 1 / 16, 4, 16
 PLAINLY_EVEN = 0.99  # an efficiency that needs no longer pilot
 LEAST_EFFECTIVE_DRAWS = 14
+UNBALANCED_GAP = 4  # nats. An end this far behind has dropped a mode.
 ENVELOPE_EFFORTS = 1 / 4, 1
 # In nats, from the mean weight to an envelope's ceiling. The efficiency is at least exp(-gap).
 CLOSE_GAP, USABLE_GAP, HOPELESS_GAP = 2.5, 5.5, 14
@@ -136,13 +137,30 @@ def _pilot(guide: Guide | EnvelopeGuide, edges: bool, context: Context) -> Draws
     return Draws(guide, max(most_parts(guide.sampler, edges), 2), top, _efficiency(logs), (state, logs))
 
 
+def _lattice_pilot(sampler: Sampler, edges: bool, context: Context, *, thorough: bool) -> Draws | None:
+    guide = guide_for(sampler.model, context, sampler, thorough=thorough)
+    return None if guide is None else _pilot(guide, edges, context)
+
+
+def _ends_apart(draws: Draws) -> float:
+    """How far the best weight from one end of the lattice lies below the best from the other."""
+    return float(draws.usual_log_weight - draws.pilot[1].reshape(-1, 2, LANES).max(axis=(0, 2)).min())
+
+
 def from_lattice(sampler: Sampler, edges: bool, context: Context) -> Draws | State | None:
-    """Chains from the lattice's guide if its weights are even enough, or else its best draws as a start."""
-    guide = guide_for(sampler.model, context, sampler)
-    if guide is None or (draws := _pilot(guide, edges, context)) is None:
+    """Chains from the lattice's guide if its weights are even enough, or else its best draws as a start.
+
+    If one end has dropped a mode, even weights from the other prove nothing: it may have dropped another.
+    """
+    draws = _lattice_pilot(sampler, edges, context, thorough=False)
+    if draws is not None and _ends_apart(draws) > UNBALANCED_GAP:
+        again = _lattice_pilot(sampler, edges, context, thorough=True)
+        if again is not None and again.usual_log_weight > draws.usual_log_weight - UNBALANCED_GAP:
+            draws = again
+    if draws is None:
         return None
     state, logs = draws.pilot
-    if draws.efficiency * len(logs) >= LEAST_EFFECTIVE_DRAWS:
+    if draws.efficiency * len(logs) >= LEAST_EFFECTIVE_DRAWS and _ends_apart(draws) <= UNBALANCED_GAP:
         return draws
     return pack(unpack(state, sampler.model.shape)[np.argsort(-logs, kind="stable")[:LANES]])
 

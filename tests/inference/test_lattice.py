@@ -8,6 +8,7 @@ from skimage import data
 import perturbmap as pm
 from perturbmap._context import ISA, Context, serial_run
 from perturbmap._core.base import Run
+from perturbmap.inference import weighted
 from perturbmap.inference.chains import Sampler, pack, unpack
 from perturbmap.inference.lattice import Guide, guide_for
 from tests import oracles, wide_truth
@@ -135,3 +136,13 @@ def test_the_proposal_allows_for_walls_that_heat_has_softened():
     scribbles[1], scribbles[75:, 225] = 1, 2
     guide = Guide(Sampler(pm.vision.segmentation(data.chelsea()[::2], scribbles)), 400, 12)
     assert guide.draw(2, KEY, serial_run())[1].std() < 0.01
+
+
+def test_ends_that_drop_different_modes_are_balanced_again_or_not_trusted(monkeypatch):
+    model = glass((120, 120), 3, seed=10)
+    found = pm.marginals(model, rng=0, effort=0.04)
+    assert np.mean(found.probabilities.argmax(-1) != pm.solve(model).labels) < 0.02
+    monkeypatch.setattr(weighted, "guide_for", lambda *arguments, thorough: guide_for(*arguments))
+    poor = pm.marginals(model, rng=0, effort=0.04)
+    error = wide_truth.total_variation(poor.probabilities, found.probabilities)
+    assert error < wide_truth.total_variation(poor.standard_error, 0)
