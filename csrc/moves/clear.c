@@ -1,5 +1,6 @@
 /* Clears the negative nodes of one lane. */
 #include "base/bits.h"
+#include "cut/vector.h"
 #include "moves/batch.h"
 
 /* A pull gives up on a tree of more than WIDE_TREE nodes, or after MOST_PULLS for one root. */
@@ -56,16 +57,12 @@ PM_INLINE int32_t let_in(const lane *own, int32_t i, int64_t a, int32_t amount)
 int32_t pm_move_list_negative(const pm_move_search *self, const pm_move_batch *batch, int32_t l,
                               int32_t *nodes)
 {
-    const uint64_t each = 0x0001000100010001u;
+    vector lift = v_all((int16_t)(1 << (15 - l)));
     int32_t count = 0;
     for (int64_t first = 0; batch->pending >> l & 1 && first < self->setup->network.n; first += 64) {
-        const uint16_t *negative = batch->negative + first;
         uint64_t word = 0;
-        for (int t = 0; t < 16; t++)
-            word |= ((negative[t] | (uint64_t)negative[t + 16] << 16 | (uint64_t)negative[t + 32] << 32 |
-                      (uint64_t)negative[t + 48] << 48) >>
-                         l &
-                     each)
+        for (int t = 0; t < 64; t += WIDTH)
+            word |= (uint64_t)v_signs(v_times(v_load((const int16_t *)batch->negative + first + t), lift))
                     << t;
         for (; word; word &= word - 1) nodes[count++] = (int32_t)first + pm_lowest_bit(word);
     }

@@ -200,14 +200,15 @@ PM_INLINE int32_t best_alone(const view *of, const int32_t *labels, int64_t i, c
 {
     int32_t own = labels[i];
     float sums[LANES] = {0};
-    /* gcc would merge this loop's turns, and then fail to vectorise. */
-    PM_LANE_LOOP
     for (const pm_arc *arc = of->arcs + of->arc_start[i]; arc < of->arcs + of->arc_start[i + 1]; arc++) {
         int64_t other = labels[arc->neighbour], incoming = 1 - arc->outgoing,
                 turned = (own - other) & -incoming;
         const float *values = of->values + (2 * other + incoming) * LANES;
         float weight = of->weights[arc->edge], now = of->table[(own - turned) * of->row + other + turned];
-        FOR_LANES(l) sums[l] += weight * (values[l] - now);
+        /* In one loop, gcc would merge the turns of two arcs and then fail to vectorise. */
+        float terms[LANES];
+        FOR_LANES(l) terms[l] = weight * (values[l] - now);
+        FOR_LANES(l) sums[l] += terms[l];
     }
     /* Negative floats sort backwards as unsigned integers, after all others. */
     uint32_t best = 0;

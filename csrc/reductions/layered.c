@@ -4,6 +4,7 @@
 #include "reductions/layered.h"
 
 #include "binary/bands.h"
+#include "reductions/blocks.h"
 #include "reductions/reduction.h"
 
 /* With the cut's workspace at its largest. */
@@ -339,6 +340,60 @@ static void write_labels(const layers *self, const int16_t *side, int32_t *label
     }
 }
 
+/* Gives the pixels' edges their shares of the blocks' flow. The chains find theirs again within a few sweeps.
+ */
+static int share_out(const layers *self, const layers *coarse, const pm_blocks *blocks,
+                     const int16_t *carried, int16_t *flows, pm_run *run)
+{
+    const pm_network *network = &self->cut.network, *bundles = &coarse->cut.network;
+    int64_t n = self->cut.base.model->n, depth = self->depth;
+    for (int64_t b = 1; b < network->n_bands; b++) {
+        int64_t slot = (b - 1) * n, at = b * network->plane + network->bands[b].step;
+        const int16_t *ahead = self->cut.capacities.ahead, *back = self->cut.capacities.back;
+        for (int64_t i = 0; i < n; i++, slot++, at += depth) {
+            if (i % PM_BLOCK == 1 && pm_poll(run) != PM_OK) return PM_STOPPED;
+            const int16_t *whole =
+                carried + b * bundles->plane + bundles->bands[b].step + blocks->bundle[slot] * depth;
+            float share = blocks->share[slot] * (float)blocks->breadth;
+            for (int64_t k = 0; share > 0 && k < depth; k++) {
+                int32_t flow = (int32_t)(whole[k] * share);
+                flow = PM_MIN(flow, ahead[at + k]), flows[at + k] = (int16_t)PM_MAX(flow, -back[at + k]);
+            }
+        }
+    }
+    return PM_OK;
+}
+
+enum { BLOCK_SWEEPS = 150 };
+
+/* In a faint, wide region flow has far to go, so it starts from one diffused on blocks. With arcs between
+ * different layers, that costs more than it saves. */
+static int start_from_blocks(const layers *self, int16_t *flows, pm_run *run)
+{
+    if (self->n_diagonals > 1 || !pm_has_blocks(self->cut.base.model)) return PM_OK;
+    pm_blocks blocks;
+    layers coarse = {.cut.base.model = &blocks.model};
+    pm_arena *arena = &coarse.cut.base.arena;
+    pm_layered_refusal unused;
+    pm_cut cut;
+    double least, size;
+    int64_t violations;
+    int status;
+    PM_TRY(pm_blocks_build(&blocks, self->cut.base.model, arena, run));
+    PM_TRY(build(&coarse, INFINITY, &unused, run));
+    spreading job = new_spreading(&coarse, coarse.cut.backward, arena);
+    pm_cut_problem problem = {.capacities = &coarse.cut.capacities, .costs = job.costs};
+    PM_TRY(pm_cut_init(&cut, &coarse.cut.network, arena));
+    PM_TRY(spread_unary(&job, &least, &size, run));
+    PM_TRY(pm_capacities_round(&coarse.cut.capacities, &coarse.cut.network,
+                               blocks.breadth * self->cut.capacities.unit, run));
+    PM_TRY(pm_cut_diffuse(&cut, problem.capacities, &problem, BLOCK_SWEEPS, &violations, run));
+    status = share_out(self, &coarse, &blocks, cut.flow, flows, run);
+done:
+    pm_arena_free(arena);
+    return status;
+}
+
 int pm_layered_solve(const pm_model *model, double max_bytes, int32_t *labels, pm_outcome *outcome,
                      pm_layered_refusal *refusal, pm_run *run)
 {
@@ -351,6 +406,8 @@ int pm_layered_solve(const pm_model *model, double max_bytes, int32_t *labels, p
     spreading job = new_spreading(&self, self.cut.backward, arena);
     PM_TRY(pm_cut_init(&cut, &self.cut.network, arena));
     PM_TRY(spread_unary(&job, &least, &unary_size, run));
+    PM_TRY(pm_reduction_round(&self.cut, job.costs, run));
+    PM_TRY(start_from_blocks(&self, cut.flow, run));
     PM_TRY(pm_reduction_cut(&self.cut, &cut, job.costs, outcome, &cut_size, run));
     write_labels(&self, cut.side, labels);
     *outcome = (pm_outcome){PM_KERNEL(run, pm_energy)(model, model->unary, labels), outcome->bound + least};

@@ -34,12 +34,23 @@ int pm_reduction_connect(pm_reduction *self, int64_t n_nodes, int32_t n_steps, c
     return pm_arena_status(arena);
 }
 
+int pm_reduction_round(pm_reduction *self, const double *costs, pm_run *run)
+{
+    double unit = HEADROOM * pm_choose_unit(&self->network, &self->capacities, costs, 0);
+    return pm_capacities_round(&self->capacities, &self->network, unit, run);
+}
+
 int pm_reduction_cut(pm_reduction *self, pm_cut *cut, const double *costs, pm_outcome *outcome,
                      double *magnitude, pm_run *run)
 {
-    double unit = HEADROOM * pm_choose_unit(&self->network, &self->capacities, costs, 0);
-    return pm_cut_solve_cold(cut, &self->capacities, costs, unit, first_sweeps(self, COLD_SWEEPS), outcome,
-                             magnitude, run);
+    pm_cut_problem problem = {
+        .capacities = &self->capacities, .costs = costs, .sweeps = first_sweeps(self, COLD_SWEEPS)};
+    double unit = self->capacities.unit;
+    int status = pm_cut_solve(cut, &problem, outcome, run);
+    if (status != PM_OK ||
+        !pm_erases_costs(cut->flow, self->network.n_flows, unit, *magnitude = outcome->energy))
+        return status;
+    return pm_cut_solve_cold(cut, &self->capacities, costs, unit, 0, outcome, magnitude, run);
 }
 
 int pm_reduction_warm_up(pm_reduction *self, const double *costs, pm_run *run)

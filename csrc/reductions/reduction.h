@@ -21,7 +21,10 @@ int pm_reduction_allocate(pm_reduction *reduction, int64_t n_slots);
 /* Once the capacities and ends are filled in. `steps` are those of the bands, on a grid. */
 int pm_reduction_connect(pm_reduction *reduction, int64_t n_nodes, int32_t n_steps, const int64_t *steps);
 
-/* As pm_cut_solve_cold. */
+/* Chooses the unit for a cut with these costs, and sets the limits. */
+int pm_reduction_round(pm_reduction *reduction, const double *costs, pm_run *run);
+
+/* Then as pm_cut_solve_cold, but from cut->flow. One cost of each node must be 0, and the other no less. */
 int pm_reduction_cut(pm_reduction *reduction, pm_cut *cut, const double *costs, pm_outcome *outcome,
                      double *magnitude, pm_run *run);
 

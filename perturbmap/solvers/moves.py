@@ -9,7 +9,7 @@ from perturbmap._core.base import Run
 from perturbmap._errors import NotApplicableError
 from perturbmap._types import Labels
 from perturbmap.model import MRF
-from perturbmap.model.pairwise import Tables
+from perturbmap.model.pairwise import may_forbid
 from perturbmap.solvers import trws
 from perturbmap.solvers.base import Prepared
 
@@ -44,9 +44,8 @@ def descend(model: MRF, init: Labels | None, method: str, run: Run) -> tuple[Lab
 
 
 def prepare(model: MRF, method: str, run: Run) -> Prepared:
-    pairs = model.pairwise.values if isinstance(model.pairwise, Tables) else np.zeros(0)
     start = None
-    if math.inf in (pairs.max(initial=0), model.weights.max(initial=0)):
+    if may_forbid(model.pairwise, model.weights):
         start, _ = descend(model, None, method, run)
     else:
         _check(model, method, run)

@@ -160,3 +160,28 @@ def test_a_list_in_raster_order_is_solved_as_its_grid(pairwise):
     assert found.optimal
     assert found.energy == pytest.approx(pm.solve(grid, "exact").energy)
     assert draws.values == pytest.approx(pm.perturb(model, 2, solver="exact", rng=0).values)
+
+
+@pytest.mark.parametrize("shape", [(45, 70), (32, 33, 32), (2, 37, 41)])
+@pytest.mark.parametrize("sort", ["plain", "seeds", "rigid", "concave"])
+def test_a_start_from_blocks_leaves_the_optimum_as_it_is(shape, sort):
+    """The same model with each offset reversed has no blocks."""
+    rng = np.random.default_rng(0)
+    offsets = np.eye(len(shape), dtype=int)[np.array(shape) > 2]
+    unary = 0.2 * rng.normal(size=(*shape, 3)) + np.linspace(-0.1, 0.1, shape[-1])[:, None] * np.arange(3)
+    weights, pairwise = rng.uniform(0, 2, (len(offsets), *shape)) * (3 / len(shape) - 0.9), pm.Linear()
+    if sort == "seeds":
+        unary[rng.random(shape) < 0.05, 1:] = unary[(unary[..., 1] < 1) & (rng.random(shape) < 0.05), 0] = 1e9
+        unary[(unary == 1e9) & (unary.min(axis=-1, keepdims=True) < 1e9)] = math.inf
+    elif sort == "rigid":
+        weights, pairwise = np.where(rng.random(weights.shape) < 0.4, math.inf, 0), pm.Potts()
+    elif sort == "concave":
+        weights, pairwise = -weights, -pm.Linear().table(3)
+    model = pm.MRF.grid(unary, pairwise, weights, offsets=offsets)
+    axes = tuple(range(-len(shape), 0))
+    mirrored = pm.MRF.grid(
+        np.flip(unary, tuple(range(len(shape)))), pairwise, np.flip(weights, axes), offsets=-offsets
+    )
+    found, expected = pm.solve(model, "graphcut"), pm.solve(mirrored, "graphcut")
+    assert found.optimal
+    assert found.energy == pytest.approx(expected.energy, 1e-12)
