@@ -19,8 +19,9 @@ _TRIED = 17 * np.indices((16, 16, 16), np.float32).reshape(3, -1).T  # as inks
 _BLUR, _FAINTEST = (0.6, 1.2), (20, 30)  # of a lossless and of a lossy file
 _NOISE, _TILT = 4, 0.07  # how far a blend may be off: in all, and as a share of its strength
 _RIDGE = 0.6  # of the strongest paint nearby; JPEG bleeds false colours beside a stroke
-_SAMPLES = 300
+_SAMPLES, _STRAY_SAMPLES = 300, 1500
 _LEAST_PIXELS, _LEAST_SHARE = 15, 0.1  # of a further ink; the share is of the smallest class
+_STARK, _STARK_SHARE = 6, 0.005  # a misfit that no blur causes; the share is of all the paint
 _JOINT_SHARE = 0.6
 _TINGES = np.array([0.4, 0.6, 0.8, 1])[:, None, None]  # shares of another ink that make a mark doubtful
 _BETTER = 0.1  # a smaller gain in misfit is chance
@@ -85,10 +86,10 @@ def _near_two_classes(marks: Labels) -> Mask:
     return highest > ndimage.minimum_filter(np.where(marked, numbers, np.uint8(255)), window)
 
 
-def _some(pixels: Mask) -> tuple[NDArray[np.intp], int]:
+def _some(pixels: Mask, most: int = _SAMPLES) -> tuple[NDArray[np.intp], int]:
     """An even sample of the pixels, and how many each stands for."""
     every = np.flatnonzero(pixels)
-    step = len(every) // _SAMPLES + 1
+    step = len(every) // most + 1
     return every[::step], step
 
 
@@ -121,22 +122,28 @@ def _fitted_inks(paint: _Paint, marks: Labels, mixed: Mask, inks: list[Ink]) -> 
                 f"{hex_code(first.colour)} and {hex_code(second.colour)} could be one blurred colour"
             )
 
-    further, mixtures = np.zeros(len(_TRIED)), _mixtures(fitted)
     groups = [(pixels, ink[None]) for pixels, ink in zip(apart, fitted, strict=True)]
-    for pixels, known in [
-        *groups,
-        (paint.core & ~mixed & (marks == 0), fitted),
-        (paint.core & mixed, mixtures),
-    ]:
-        sample, step = _some(pixels)
-        left = sample[paint.least_misfits(known, sample) > 2]
-        further += step * np.count_nonzero(paint.misfits(_TRIED, left) < 1, axis=1)
-    smallest = min(np.count_nonzero(own & paint.core) for own in marked)
-    if further.max() > max(_LEAST_PIXELS, _LEAST_SHARE * smallest):
-        raise UnclearPaintError(
-            f"some paint near {hex_code(_TRIED[further.argmax()])} is too thin or blurred to tell its class"
-        )
+    groups += [(paint.core & ~mixed & (marks == 0), fitted), (paint.core & mixed, _mixtures(fitted))]
+    _check_no_further_ink(paint, groups, min(int((own & paint.core).sum()) for own in marked))
     return fitted
+
+
+def _check_no_further_ink(paint: _Paint, groups: list[tuple[Mask, Values]], smallest_class: int) -> None:
+    """Each group is some pixels and the inks that should account for them. Stark strays count sooner."""
+    further, stark = np.zeros((2, len(_TRIED)))
+    for pixels, known in groups:
+        sample, step = _some(pixels, _STRAY_SAMPLES)
+        misfits = paint.least_misfits(known, sample)
+        fits = paint.misfits(_TRIED, sample[misfits > 2]) < 1
+        further += step * np.count_nonzero(fits, axis=1)
+        stark += step * np.count_nonzero(fits[:, misfits[misfits > 2] > _STARK], axis=1)
+    for counts, most in (
+        (further, max(_LEAST_PIXELS, _LEAST_SHARE * smallest_class)),
+        (stark, max(2 * _LEAST_PIXELS, _STARK_SHARE * np.count_nonzero(paint.core))),
+    ):
+        if counts.max() > most:
+            stray = hex_code(_TRIED[counts.argmax()])
+            raise UnclearPaintError(f"some paint near {stray} is too thin or blurred to tell its class")
 
 
 def confirmed_marks(

@@ -100,7 +100,7 @@ def test_close_hues_on_a_photograph(read):
 @pytest.mark.parametrize(
     ("seed", "message"),
     [(13, "a mix of other strokes"), (207, "one blurred colour")]
-    + [(seed, "too thin or blurred") for seed in (153, 215, 216, 221, 225, 728)],
+    + [(seed, "too thin or blurred") for seed in (153, 215, 216, 221, 225, 728, 2208, 2309, 2557)],
 )
 def test_a_class_is_never_lost_or_made_up_in_silence(seed, message):
     marks, photo, _ = harsh_scribbles.example(seed)
