@@ -21,7 +21,7 @@ static int search_init(pm_move_search *self, const pm_move_setup *setup, pm_aren
                              .few = few,
                              .forward = PM_NEW(arena, double, setup->model->n_slots),
                              .slopes = PM_NEW(arena, float, (n * wide_bands)),
-                             .found = PM_NEW(arena, int32_t, n + 1),
+                             .found = PM_NEW(arena, int32_t, n),
                              .component = PM_NEW(arena, int32_t, n + 1)};
     int16_t *limits = PM_NEW(arena, int16_t, network->n_flows);
     self->backward = setup->lopsided ? PM_NEW(arena, double, setup->model->n_slots) : self->forward;

@@ -1,2 +1,4 @@
 #define LANES 16
-#include "moves/lanes.h"
+#include "moves/lanes_build.h"
+#include "moves/lanes_singly.h"
+#include "moves/lanes_sweep.h"

@@ -1,4 +1,4 @@
-/* Which label to visit, and how thoroughly. */
+/* Which label to visit on a grid, and how thoroughly. */
 #include "moves/search.h"
 
 /* What a violation left by diffusion costs later, in sweeps of one edge. */

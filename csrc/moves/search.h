@@ -2,7 +2,8 @@
  *
  * A visit to a target label asks which variables should take it. That is a cut problem, and any flow that
  * leaves no variable a negative excess proves that none should. Each target keeps its flow, so a visit has
- * to look only where that proof is missing or where labels have changed since the last one.
+ * to look only where that proof is missing or where labels have changed since the last one. On a graph,
+ * see batch.h.
  *
  * Swaps use the same visits. By the swap condition, moving variables from a to b and others from b to a
  * gains no more than the two halves gain apart, so it is enough to try one direction at a time. Edges between
@@ -90,7 +91,7 @@ typedef struct {
     double *forward, *backward;
     float *slopes;
     int32_t *found, n_found; /* the nodes that the last step of a visit looked at */
-    int32_t *component;
+    int32_t *component;      /* n + 1: scratch */
 
     /* On a graph. */
     struct pm_move_batch *batches;
@@ -149,7 +150,8 @@ PM_INLINE int32_t pm_label_at(int32_t turn, int32_t span)
     return label;
 }
 
-/* Visits the labels in turn until each has a proof for the labelling as it stands. */
+/* On a grid, or to repair: visits the labels in turn until each has a proof for the labelling as it stands.
+ */
 int pm_move_cycle(pm_move_search *search, bool cold, pm_run *run);
 
 /* Fills `costs` for a range of nodes. */

@@ -8,9 +8,8 @@ enum { POLL_NODES = 1 << 13 };
 PM_INLINE double excess_of(pm_move_search *self, bool plain, int32_t i, bool keep)
 {
     const pm_move_setup *setup = self->setup;
-    int32_t a = self->labels[i];
-    if (!pm_can_take(setup, i, a, self->target)) return INFINITY;
-    int32_t target = self->target;
+    int32_t a = self->labels[i], target = self->target;
+    if (!pm_can_take(setup, i, a, target)) return INFINITY;
     int64_t stride = setup->n_lanes;
     const int16_t *flows = self->flow;
     double excess = unary_change(self, i, target), unit = setup->unit;

@@ -1,5 +1,5 @@
-/* The float64 terms of a move at one node or edge. `plain` is a constant, and true only where the setup's is.
- */
+/* The float64 terms of a move at one node or edge. `plain` is a constant at each call, which
+ * spares the tests that a plain setup does not need. */
 #ifndef PM_MOVES_TERMS_H
 #define PM_MOVES_TERMS_H
 
