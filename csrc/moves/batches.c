@@ -1,7 +1,8 @@
 /* Which means clear the negative nodes of an edge list, and in what order. */
+#include "base/bits.h"
 #include "moves/batch.h"
 
-enum { OPENING_SWEEPS = 12, SHORT_ROUND = 6, LONG_ROUND = 48 };
+enum { OPENING_SWEEPS = 12, SHORT_ROUND = 6, EXTENSION = 36, LONG_ROUND = 48 };
 
 /* In sweeps of one edge or node: the finish for a negative node, and a round besides its sweeps. */
 enum { FINISH_COST = 1400, ROUND_COST = 12 };
@@ -51,38 +52,73 @@ static int32_t next_lane(pm_move_search *self, const pm_move_batch *batch, int32
     return -1;
 }
 
-/* Diffuses each batch, and moves the groups that it leaves negative. */
-static int make_round(pm_move_search *self, int sweeps, int64_t *n_negative, pm_run *run)
+static int64_t count_negative(const pm_move_search *self, const pm_move_batch *batch)
 {
+    int64_t count = 0;
+    for (int32_t i = 0; i < self->setup->network.n; i++) count += pm_count_bits(batch->negative[i]);
+    return count;
+}
+
+typedef struct {
+    int64_t n_negative, moved;
+} round_counts;
+
+/* Diffuses each batch, and moves the groups that it leaves negative. With about as many negative as there are
+ * nodes, most of those guesses would fail, so a short round goes on first. */
+static int make_round(pm_move_search *self, int sweeps, round_counts *last, pm_run *run)
+{
+    const pm_move_setup *setup = self->setup;
+    int64_t before = self->n_changes, n_negative = 0;
     int status = PM_OK;
-    *n_negative = 0;
-    for (pm_move_batch *batch = self->batches; batch < self->batches + self->setup->n_batches; batch++) {
+    for (pm_move_batch *batch = self->batches; batch < self->batches + setup->n_batches; batch++) {
         PM_TRY(catch_up(self, batch, run));
-        PM_TRY(PM_LANE_KERNEL(run, self->setup, pm_move_diffuse)(self, batch, sweeps, run));
+        PM_TRY(PM_LANE_KERNEL(run, setup, pm_move_diffuse)(self, batch, sweeps, run));
+        if (sweeps < LONG_ROUND && count_negative(self, batch) > 0.7 * setup->network.n)
+            PM_TRY(PM_LANE_KERNEL(run, setup, pm_move_diffuse)(self, batch, EXTENSION, run));
         for (int32_t turn = 0, l; (l = next_lane(self, batch, &turn)) >= 0;) {
-            *n_negative += self->n_found = pm_move_list_negative(self, batch, l, self->found);
+            n_negative += self->n_found = pm_move_list_negative(self, batch, l, self->found);
             for (int32_t k = 0; k < self->n_found; k++) self->cut.side[self->found[k]] = -1;
             PM_TRY(pm_move_apply(self, run));
         }
     }
+    *last = (round_counts){n_negative, self->n_changes - before};
 done:
     return status;
 }
 
-/* A round that moves many nodes is repeated, unless it was too short for most of the negative ones. Longer
- * ones follow while they seem cheaper than the finish. */
+/* Whether a round seems cheaper than the finish. */
+static bool pays(const pm_move_setup *setup, round_counts last, int sweeps)
+{
+    double sweep_cost = (double)(setup->network.n + setup->network.n_flows) * setup->n_batches;
+    return (double)(last.n_negative - 3 * last.moved / 4) * FINISH_COST > (sweeps + ROUND_COST) * sweep_cost;
+}
+
+/* Swaps end lower from a good start by expansions. */
+static int open_by_expansions(pm_move_search *self, pm_run *run)
+{
+    round_counts last;
+    int status;
+    self->opening = true;
+    PM_TRY(make_round(self, OPENING_SWEEPS, &last, run));
+    if (pays(self->setup, last, LONG_ROUND)) PM_TRY(make_round(self, LONG_ROUND, &last, run));
+    self->opening = false;
+    if (self->setup->move == PM_SWAP) outdate_batches(self);
+done:
+    return status;
+}
+
+/* A round that moves many nodes is repeated, unless it was too short for most of the negative ones. */
 static int diffuse_while_it_pays(pm_move_search *self, pm_run *run)
 {
-    const pm_network *network = &self->setup->network;
-    double sweep_cost = (double)(network->n + network->n_flows) * self->setup->n_batches;
     int status = PM_OK;
     for (int sweeps = SHORT_ROUND; sweeps <= PM_MOST_SWEEPS;) {
-        int64_t before = self->n_changes, n_negative;
-        PM_TRY(make_round(self, sweeps, &n_negative, run));
-        int64_t moved = self->n_changes - before;
-        if (moved > network->n / 11 && (sweeps > SHORT_ROUND || 8 * moved > n_negative)) continue;
+        round_counts last;
+        PM_TRY(make_round(self, sweeps, &last, run));
+        if (last.moved > self->setup->network.n / 11 &&
+            (sweeps > SHORT_ROUND || 8 * last.moved > last.n_negative))
+            continue;
         sweeps = PM_MAX(3 * sweeps, LONG_ROUND);
-        if ((double)(n_negative - 3 * moved / 4) * FINISH_COST <= (sweeps + ROUND_COST) * sweep_cost) break;
+        if (!pays(self->setup, last, sweeps)) break;
     }
 done:
     return status;
@@ -117,19 +153,14 @@ int pm_move_cycle_batches(pm_move_search *self, bool cold, pm_run *run)
 {
     const pm_move_setup *setup = self->setup;
     size_t set_bytes = (size_t)(setup->model->n_labels * setup->n_words) * sizeof(uint64_t);
-    int64_t n = setup->network.n, before, n_negative;
+    int64_t n = setup->network.n, before;
     int status = PM_OK;
     memset(self->dormant, 0, set_bytes), memset(self->doubted, 0, set_bytes);
     outdate_batches(self);
     /* Moving single nodes first often saves a whole round. */
     for (int32_t b = 0; setup->wide && b < setup->n_batches; b++)
         PM_TRY(PM_LANE_KERNEL(run, setup, pm_move_singly)(self, &self->batches[b], run));
-    if (cold && n > PM_FEW_NODES) {
-        self->opening = true;
-        PM_TRY(make_round(self, OPENING_SWEEPS, &n_negative, run));
-        self->opening = false;
-        if (setup->move == PM_SWAP) outdate_batches(self);
-    }
+    if (cold && n > PM_FEW_NODES) PM_TRY(open_by_expansions(self, run));
     for (int64_t moved = n; moved; moved = self->n_changes - before) {
         before = self->n_changes;
         if (moved > n / 2) PM_TRY(diffuse_while_it_pays(self, run));

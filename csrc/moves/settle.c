@@ -1,8 +1,9 @@
 /* The exact side of a visit: float64 terms, worked out only for the nodes that are looked at. */
 #include "base/bits.h"
+#include "base/prefetch.h"
 #include "moves/terms.h"
 
-enum { POLL_NODES = 1 << 13 };
+enum { POLL_NODES = 1 << 13, AHEAD = 6 };
 
 /* The excess under the stored flow. `keep` also hands the capacities to the finisher. */
 PM_INLINE double excess_of(pm_move_search *self, bool plain, int32_t i, bool keep)
@@ -35,6 +36,12 @@ static double describe(void *context, int32_t i)
     return self->setup->plain ? excess_of(self, true, i, true) : excess_of(self, false, i, true);
 }
 
+/* A graph's costs stay in the given order, where neighbours may be far apart. */
+PM_INLINE void prefetch_costs(const pm_move_search *self, int32_t i)
+{
+    PM_PREFETCH(pm_move_unary(self, i), self->target), PM_PREFETCH(pm_move_unary(self, i), self->labels[i]);
+}
+
 /* Gathers the group that holds `root`, marking it with side 1. Gives its size, negated unless moving it
  * saves more than the sum can have rounded; 0 if the run is stopped. */
 PM_INLINE int32_t gather(pm_move_search *self, bool plain, int32_t root, pm_run *run)
@@ -49,6 +56,7 @@ PM_INLINE int32_t gather(pm_move_search *self, bool plain, int32_t root, pm_run 
     side[self->component[0] = root] = 1;
     for (int32_t k = 0; k < size; k++) {
         if (k % POLL_NODES == POLL_NODES - 1 && pm_poll(run) != PM_OK) return 0;
+        if (plain) prefetch_costs(self, self->component[PM_MIN(k + AHEAD, size - 1)]);
         int32_t i = self->component[k], a = self->labels[i], degree = pm_degree(&setup->network, i);
         double change = unary_change(self, i, self->target), magnitude = fabs(change);
         FOR_LINKS(edge, setup, plain, i)
