@@ -10,14 +10,15 @@ from perturbmap._core.chains import Contractions, lattice_width
 from perturbmap._errors import TooLargeError
 from perturbmap._types import Floats
 from perturbmap.inference.chains import LANES, Sampler, State, budget
+from perturbmap.inference.tempering import edge_spans, usual_size
 from perturbmap.model import MRF
 
 LEAST_RANK, AMPLE_RANK, MOST_RANK = 4, 14, 48
 RANK_SLACK = 1.4  # few sites need the whole rank, and a close contraction spares the draws
 LEAST_PASSES, MOST_PASSES = 20, 4000
-# A first try balances edges that heat has softened. A thorough one takes them as they are, for longer.
+# Balancing softens the edges as heat does. A thorough try takes longer, and leaves strong edges alone.
 THOROUGH_PASSES = 6
-SOFTEST = 0.5
+SOFTEST, STRONG_SPAN = 0.5, 3.0
 MAX_BYTES = 3 * 2**30
 
 
@@ -86,8 +87,9 @@ def guide_for(
         return None
     passes = share / (8 * k * k) * (THOROUGH_PASSES if thorough else 1)
     n_passes = int(np.clip(passes, LEAST_PASSES, MOST_PASSES))
+    softest = 1.0 if thorough and usual_size(edge_spans(model)) > STRONG_SPAN else SOFTEST
     try:
         with context.run() as run:
-            return Guide(sampler or Sampler(model), n_passes, rank, run, 1.0 if thorough else SOFTEST)
+            return Guide(sampler or Sampler(model), n_passes, rank, run, softest)
     except TooLargeError:
         return None

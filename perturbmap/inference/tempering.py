@@ -43,7 +43,8 @@ def edge_spans(model: MRF) -> Floats:
     return np.nan_to_num(spans, copy=False, posinf=math.inf)
 
 
-def _usual_size(sizes: Floats) -> float:
+def usual_size(sizes: Floats) -> float:
+    """The median of those that are finite and not 0."""
     sizes = sizes[(sizes > 0) & (sizes < math.inf)]
     return float(np.median(sizes)) if len(sizes) else 0.0
 
@@ -57,9 +58,9 @@ class Thaw(NamedTuple):
     @classmethod
     def of(cls, model: MRF) -> "Thaw":
         sizes = edge_spans(model)
-        if not (sizes > FROZEN_COST).any() or (edge := _usual_size(sizes)) <= FROZEN_COST:
+        if not (sizes > FROZEN_COST).any() or (edge := usual_size(sizes)) <= FROZEN_COST:
             return cls()
-        own = _usual_size(model.unary - model.unary.min(axis=-1, keepdims=True))
+        own = usual_size(model.unary - model.unary.min(axis=-1, keepdims=True))
         # Fields that are far weaker than the couplings, as beside near-constraints, keep their size.
         return cls(max(THAWED_COST / edge, 1 / max(own, 1)), THAWED_COST / edge)
 

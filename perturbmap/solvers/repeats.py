@@ -39,11 +39,14 @@ def merge_repeats(model: MRF) -> Merged | None:
     """None if no edge is repeated."""
     if not _may_repeat(model.topology):
         return None
-    first, second = model.edges.astype(np.int64).T
-    keys = np.minimum(first, second) * model.n_variables + np.maximum(first, second)
-    if np.diff(np.sort(keys)).all():
+    first, second = model.edges.T
+    keys = np.minimum(first, second).astype(np.uint32 if model.n_variables <= 2**16 else np.int64)
+    keys *= model.n_variables
+    keys += np.maximum(first, second).view(np.uint32)
+    ordered = np.sort(keys)
+    if (ordered[1:] != ordered[:-1]).all():
         return None
-    distinct, index = np.unique(keys, return_inverse=True)
+    distinct, index = np.unique(keys.astype(np.int64), return_inverse=True)
     ends = np.stack(np.divmod(distinct, model.n_variables), 1)
     flipped, pairwise = first > second, model.pairwise
     weights: Floats
