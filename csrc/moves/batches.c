@@ -114,8 +114,9 @@ static int diffuse_while_it_pays(pm_move_search *self, pm_run *run)
     for (int sweeps = SHORT_ROUND; sweeps <= PM_MOST_SWEEPS;) {
         round_counts last;
         PM_TRY(make_round(self, sweeps, &last, run));
-        if (last.moved > self->setup->network.n / 11 &&
-            (sweeps > SHORT_ROUND || 8 * last.moved > last.n_negative))
+        int64_t n = self->setup->network.n;
+        if (sweeps > SHORT_ROUND ? 3 * last.moved > n
+                                 : 11 * last.moved > n && 8 * last.moved > last.n_negative)
             continue;
         sweeps = PM_MAX(3 * sweeps, LONG_ROUND);
         if (!pays(self->setup, last, sweeps)) break;
@@ -162,8 +163,8 @@ int pm_move_cycle_batches(pm_move_search *self, bool cold, pm_run *run)
         PM_TRY(PM_LANE_KERNEL(run, setup, pm_move_singly)(self, &self->batches[b], run));
     if (cold && n > PM_FEW_NODES) PM_TRY(open_by_expansions(self, run));
     for (int64_t moved = n; moved; moved = self->n_changes - before) {
+        if (moved > n / 8) PM_TRY(diffuse_while_it_pays(self, run));
         before = self->n_changes;
-        if (moved > n / 2) PM_TRY(diffuse_while_it_pays(self, run));
         PM_TRY(take_turns(self, clear_rounded, run));
         if (self->n_changes == before) PM_TRY(take_turns(self, pm_move_prove, run));
     }
