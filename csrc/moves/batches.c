@@ -61,6 +61,7 @@ static int64_t count_negative(const pm_move_search *self, const pm_move_batch *b
 
 typedef struct {
     int64_t n_negative, moved;
+    bool brief; /* no batch had a long or an extended round */
 } round_counts;
 
 /* Diffuses each batch, and moves the groups that it leaves negative. With about as many negative as there are
@@ -69,19 +70,22 @@ static int make_round(pm_move_search *self, int sweeps, round_counts *last, pm_r
 {
     const pm_move_setup *setup = self->setup;
     int64_t before = self->n_changes, n_negative = 0;
+    bool brief = sweeps < LONG_ROUND;
     int status = PM_OK;
     for (pm_move_batch *batch = self->batches; batch < self->batches + setup->n_batches; batch++) {
         PM_TRY(catch_up(self, batch, run));
         PM_TRY(PM_LANE_KERNEL(run, setup, pm_move_diffuse)(self, batch, sweeps, run));
-        if (sweeps < LONG_ROUND && count_negative(self, batch) > 0.7 * setup->network.n)
+        if (sweeps < LONG_ROUND && count_negative(self, batch) > 0.7 * setup->network.n) {
             PM_TRY(PM_LANE_KERNEL(run, setup, pm_move_diffuse)(self, batch, EXTENSION, run));
+            brief = false;
+        }
         for (int32_t turn = 0, l; (l = next_lane(self, batch, &turn)) >= 0;) {
             n_negative += self->n_found = pm_move_list_negative(self, batch, l, self->found);
             for (int32_t k = 0; k < self->n_found; k++) self->cut.side[self->found[k]] = -1;
             PM_TRY(pm_move_apply(self, run));
         }
     }
-    *last = (round_counts){n_negative, self->n_changes - before};
+    *last = (round_counts){n_negative, self->n_changes - before, brief};
 done:
     return status;
 }
@@ -115,8 +119,7 @@ static int diffuse_while_it_pays(pm_move_search *self, pm_run *run)
         round_counts last;
         PM_TRY(make_round(self, sweeps, &last, run));
         int64_t n = self->setup->network.n;
-        if (sweeps > SHORT_ROUND ? 3 * last.moved > n
-                                 : 11 * last.moved > n && 8 * last.moved > last.n_negative)
+        if (last.brief ? 11 * last.moved > n && 8 * last.moved > last.n_negative : 3 * last.moved > n)
             continue;
         sweeps = PM_MAX(3 * sweeps, LONG_ROUND);
         if (!pays(self->setup, last, sweeps)) break;
