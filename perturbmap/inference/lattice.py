@@ -15,10 +15,9 @@ from perturbmap.model import MRF
 
 LEAST_RANK, AMPLE_RANK, MOST_RANK = 4, 14, 48
 RANK_SLACK = 1.4  # few sites need the whole rank, and a close contraction spares the draws
-LEAST_PASSES, MOST_PASSES = 20, 4000
-# Balancing softens the edges as heat does. A thorough try takes longer, and leaves strong edges alone.
-THOROUGH_PASSES = 6
-SOFTEST, STRONG_SPAN = 0.5, 3.0
+LEAST_PASSES, MOST_PASSES, BALANCE_OVERRUN = 20, 4000, 6
+# Balancing softens the edges as heat does, unless the usual edge is strong.
+SOFTEST, STRONG_SPAN = 0.5, 2.0
 MAX_BYTES = 3 * 2**30
 
 
@@ -70,9 +69,7 @@ class Guide:
         return shares
 
 
-def guide_for(
-    model: MRF, context: Context, sampler: Sampler | None = None, *, thorough: bool = False
-) -> Guide | None:
+def guide_for(model: MRF, context: Context, sampler: Sampler | None = None) -> Guide | None:
     """None unless the model is a 4-connected lattice in row-major order, with few enough labels."""
     n, k = model.n_variables, model.n_labels
     # Each end gets this much for balancing, and as much for contracting, which costs about 2 K² rank³ a site.
@@ -85,9 +82,9 @@ def guide_for(
     rank = int(min(RANK_SLACK * affordable, fitting**0.5, usual, MOST_RANK))
     if rank < LEAST_RANK:
         return None
-    passes = share / (8 * k * k) * (THOROUGH_PASSES if thorough else 1)
-    n_passes = int(np.clip(passes, LEAST_PASSES, MOST_PASSES))
-    softest = 1.0 if thorough and usual_size(edge_spans(model)) > STRONG_SPAN else SOFTEST
+    # Balancing may overrun its share, since it mostly settles early and a mode is lost if it is cut short.
+    n_passes = int(np.clip(BALANCE_OVERRUN * share / (8 * k * k), LEAST_PASSES, MOST_PASSES))
+    softest = 1.0 if usual_size(edge_spans(model)) > STRONG_SPAN else SOFTEST
     try:
         with context.run() as run:
             return Guide(sampler or Sampler(model), n_passes, rank, run, softest)

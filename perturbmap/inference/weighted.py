@@ -137,11 +137,6 @@ def _pilot(guide: Guide | EnvelopeGuide, edges: bool, context: Context) -> Draws
     return Draws(guide, max(most_parts(guide.sampler, edges), 2), top, _efficiency(logs), (state, logs))
 
 
-def _lattice_pilot(sampler: Sampler, edges: bool, context: Context, *, thorough: bool) -> Draws | None:
-    guide = guide_for(sampler.model, context, sampler, thorough=thorough)
-    return None if guide is None else _pilot(guide, edges, context)
-
-
 def _ends_apart(draws: Draws) -> float:
     """How far the best weight from one end of the lattice lies below the best from the other."""
     return float(draws.usual_log_weight - draws.pilot[1].reshape(-1, 2, LANES).max(axis=(0, 2)).min())
@@ -152,12 +147,8 @@ def from_lattice(sampler: Sampler, edges: bool, context: Context) -> Draws | Sta
 
     If one end has dropped a mode, even weights from the other prove nothing: it may have dropped another.
     """
-    draws = _lattice_pilot(sampler, edges, context, thorough=False)
-    if draws is not None and _ends_apart(draws) > UNBALANCED_GAP:
-        again = _lattice_pilot(sampler, edges, context, thorough=True)
-        if again is not None and again.usual_log_weight > draws.usual_log_weight - UNBALANCED_GAP:
-            draws = again
-    if draws is None:
+    guide = guide_for(sampler.model, context, sampler)
+    if guide is None or (draws := _pilot(guide, edges, context)) is None:
         return None
     state, logs = draws.pilot
     if draws.efficiency * len(logs) >= LEAST_EFFECTIVE_DRAWS and _ends_apart(draws) <= UNBALANCED_GAP:

@@ -8,7 +8,7 @@ from skimage import data
 import perturbmap as pm
 from perturbmap._context import ISA, Context, serial_run
 from perturbmap._core.base import Run
-from perturbmap.inference import weighted
+from perturbmap.inference import lattice
 from perturbmap.inference.chains import Sampler, pack, unpack
 from perturbmap.inference.lattice import Guide, guide_for
 from tests import oracles, wide_truth
@@ -138,11 +138,12 @@ def test_the_proposal_allows_for_walls_that_heat_has_softened():
     assert guide.draw(2, KEY, serial_run())[1].std() < 0.01
 
 
-def test_ends_that_drop_different_modes_are_balanced_again_or_not_trusted(monkeypatch):
+def test_ends_that_drop_different_modes_are_rare_and_not_trusted(monkeypatch):
     model = glass((120, 120), 3, seed=10)
     found = pm.marginals(model, rng=0, effort=0.04)
     assert np.mean(found.probabilities.argmax(-1) != pm.solve(model).labels) < 0.02
-    monkeypatch.setattr(weighted, "guide_for", lambda *arguments, thorough: guide_for(*arguments))
+    monkeypatch.setattr(lattice, "BALANCE_OVERRUN", 1)
+    monkeypatch.setattr(lattice, "STRONG_SPAN", np.inf)
     poor = pm.marginals(model, rng=0, effort=0.04)
     error = wide_truth.total_variation(poor.probabilities, found.probabilities)
-    assert error < wide_truth.total_variation(poor.standard_error, 0)
+    assert 0.02 < error < wide_truth.total_variation(poor.standard_error, 0)
