@@ -1,6 +1,6 @@
 """Every feature through Python and the command line, at three sizes, on one thread.
 
-The picture is one that nothing was tuned to. Arguments select rows by a part of their names.
+The picture is one that none of these rows was tuned to. Arguments select rows by a part of their names.
 """
 
 import os
