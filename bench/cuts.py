@@ -16,7 +16,7 @@ import numpy as np
 import perturbmap as pm
 from bench.cut_cases import AWKWARD_CASES, CASES, Case
 from bench.cut_peers import Peers, slopes_of
-from bench.timing import best_time, print_header, print_row, print_summary
+from bench.timing import best_of_turns, best_time, print_header, print_row, print_summary
 
 
 def mean_time(call: Callable[[], object], budget: float = 0.3) -> float:
@@ -36,10 +36,8 @@ def _fastest(times: dict[str, float]) -> tuple[str, float]:
     return min(times.items(), key=lambda item: item[1])
 
 
-def _best_of_turns(timers: dict[str, Callable[[], float]]) -> tuple[float, str, float]:
-    """Ours, and the fastest peer. They take turns, since the machine's speed drifts."""
-    turns = [{name: timer() for name, timer in timers.items()} for _ in range(3)]
-    times = {name: min(turn[name] for turn in turns) for name in timers}
+def _against_fastest(timers: dict[str, Callable[[], float]]) -> tuple[float, str, float]:
+    times = dict(zip(timers, best_of_turns(timers.values()), strict=True))
     return times.pop("ours"), *_fastest(times)
 
 
@@ -50,7 +48,7 @@ def time_draws(case: Case, peers: Peers) -> tuple[float, str, float]:
         )
 
     theirs = {name: partial(mean_time, draw, 0.1) for name, draw in peers.drawers().items()}
-    return _best_of_turns({"ours": ours, **theirs})
+    return _against_fastest({"ours": ours, **theirs})
 
 
 def time_solve(case: Case, peers: Peers) -> tuple[float, str, float]:
@@ -63,7 +61,7 @@ def time_solve(case: Case, peers: Peers) -> tuple[float, str, float]:
         "PyMaxflow": lambda: peers.pymaxflow(slopes_of(case)),
         "bkgco, int32": lambda: peers.bkgco(slopes_of(case), peers.integer_weights()),
     }
-    return _best_of_turns({name: partial(best_time, call, 0.1) for name, call in calls.items()})
+    return _against_fastest({name: partial(best_time, call, 0.1) for name, call in calls.items()})
 
 
 def compare(title: str, measure: Callable, makers: dict[str, Callable[[], Case]]) -> list[tuple[bool, float]]:

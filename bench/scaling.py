@@ -1,15 +1,15 @@
 """Binary cuts by instruction set, threads and size, and their memory."""
 
 import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import perturbmap as pm
-from bench.cut_cases import CASES, Case, photograph, volume
+from bench.cut_cases import CASES, Case, photograph, triangulation, volume
 from bench.cut_peers import Peers, slopes_of
 from bench.cuts import fastest_peer_draw
-from bench.timing import best_time, print_header, print_row
+from bench.timing import best_of_turns, best_time, print_header, print_row
 from perturbmap import _context
 
 SOME_CASES = [
@@ -24,23 +24,41 @@ SOME_CASES = [
 def draw_time(case: Case, workers: int = 1, n_draws: int | None = None) -> float:
     """Nanoseconds a variable and draw."""
     n_draws = n_draws or case.n_draws
-    seconds = best_time(lambda: pm.perturb(case.model(), n_draws, rng=0, workers=workers), most=3)
+    seconds = best_time(lambda: pm.perturb(case.model(), n_draws, rng=0, workers=workers), 0.1)
     return 1e9 * seconds / n_draws / case.n_variables
 
 
 def solve_time(case: Case, workers: int = 1) -> float:
-    return 1e9 * best_time(lambda: pm.solve(case.model(), workers=workers), most=3) / case.n_variables
+    return 1e9 * best_time(lambda: pm.solve(case.model(), workers=workers), 0.1) / case.n_variables
+
+
+def draw_time_with(isa: int, case: Case) -> float:
+    usual, _context.ISA = _context.ISA, isa
+    try:
+        return draw_time(case)
+    finally:
+        _context.ISA = usual
+
+
+def draw_time_beside_a_twin(case: Case) -> float:
+    """Shows what a second core can give at all."""
+    with ThreadPoolExecutor(2) as pool:
+        return max(pool.map(draw_time, [case, case]))
 
 
 def paths_and_threads() -> None:
     paths = {name: isa for name, isa in _context.INSTRUCTION_SETS.items() if isa <= _context.ISA}
-    print_header("Draw, ns a variable", *paths, "baseline against the peer", "speed-up on two threads")
+    print_header(
+        "Draw, ns a variable", *paths, "baseline against the peer", "two threads", "two calls at once"
+    )
     for name in SOME_CASES:
-        case, times = CASES[name](), []
-        for _context.ISA in paths.values():
-            times.append(draw_time(case))
+        case = CASES[name]()
+        timers = [partial(draw_time_with, isa, case) for isa in paths.values()]
+        *times, two, twin = best_of_turns(
+            [*timers, partial(draw_time, case, 2), partial(draw_time_beside_a_twin, case)], 5
+        )
         peer = 1e9 * fastest_peer_draw(Peers(case))[1] / case.n_variables
-        print_row(name, *times, peer / times[0], times[-1] / draw_time(case, 2))
+        print_row(name, *times, peer / times[0], times[-1] / two, 2 * times[-1] / twin)
 
 
 def sizes() -> None:
@@ -54,9 +72,13 @@ def sizes() -> None:
             photograph("astronaut", 10, shape=(2830, 2830)),
         ),
         ("volume, to 256³", volume(119), volume(256)),
+        ("triangulation, to 600,000 nodes", triangulation(60_000, 1.5, 32), triangulation(600_000, 1.5, 32)),
     ]:
-        draws = [draw_time(case, n_draws=32) for case in (usual, large)]
-        print_row(name, *draws, solve_time(usual), solve_time(large), solve_time(large, 2))
+        draws = best_of_turns([partial(draw_time, case, n_draws=32) for case in (usual, large)], 2)
+        solves = best_of_turns(
+            [partial(solve_time, usual), partial(solve_time, large), partial(solve_time, large, 2)]
+        )
+        print_row(name, *draws, *solves)
 
 
 def _kilobytes(field: str) -> int:

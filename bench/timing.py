@@ -15,6 +15,13 @@ def best_time(call: Callable[[], object], budget: float = 1.0, most: int = 7) ->
     return min(times)
 
 
+def best_of_turns(timers: Iterable[Callable[[], float]], turns: int = 3) -> list[float]:
+    """The least reading of each timer. They take turns, since a shared machine's speed drifts."""
+    timers = list(timers)
+    readings = [[timer() for timer in timers] for _ in range(turns)]
+    return [min(column) for column in zip(*readings, strict=True)]
+
+
 def print_row(*cells: object) -> None:
     texts = (
         f"{cell:,.0f}"

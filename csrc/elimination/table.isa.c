@@ -338,7 +338,8 @@ PM_INLINE void share_block(int repeats, const pm_product *product, int32_t f, in
                                                                   product->probabilities + first;
     double *restrict shares = message->shares + at;
     double constant = constant_of(true, product, x, offsets), level = message->level;
-    PM_INDEPENDENT_LANES for (int64_t c = 0; c < block / repeats; c++)
+    int64_t count = block / repeats;
+    PM_INDEPENDENT_LANES for (int64_t c = 0; c < count; c++)
     {
         double sum = 0;
         for (int64_t r = 0, t = c * repeats; r < repeats; r++, t++) {
