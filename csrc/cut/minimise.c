@@ -101,7 +101,7 @@ typedef struct {
 /* A round on an edge list costs much to set up, so it is never short. */
 static int next_sweeps(const pm_network *network, int sweeps, pace own)
 {
-    double least = network->edges ? PM_CLIP(0.75 * sqrt(network->n), 32, 100) : 0;
+    double least = network->edges ? PM_CLIP(0.75 * sqrt(network->n), 48, 100) : 0;
     return (int)PM_MIN(sweeps * own.growth + least, own.most_sweeps);
 }
 
