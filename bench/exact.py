@@ -28,7 +28,7 @@ def peer_log_z(factors: list[pygms.Factor], order: list[int]) -> float:
 def compare_on_grid(side: int) -> None:
     model = glass((side, side), 1.0, mixed=True)
     ours = [
-        best_time(lambda call=call, workers=workers: call(model, "exact", workers=workers))
+        best_time(lambda call=call, workers=workers: call(model, "exact", workers=workers), 4, 4)
         for call, workers in [
             (pm.log_partition, 1),
             (pm.log_partition, -1),

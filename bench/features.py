@@ -169,7 +169,8 @@ def main() -> None:
         sizes = [Inputs(shape, Path(folder)) for shape in SHAPES]
         for name, (job, *peer) in FEATURES.items():
             if any(word in name for word in sys.argv[1:] or [""]):
-                times = [1e3 * best_time(job(inputs), 0.3) for inputs in sizes]
+                # A first call may pay for pages that a virtual machine has never touched.
+                times = [1e3 * best_time(job(inputs), 1.5, 5) for inputs in sizes]
                 theirs = peer and 1e3 * peer[1](sizes[1])
                 print_row(name, *times, *((peer[0], theirs, theirs / times[1]) if peer else ("", "", "")))
 
