@@ -69,7 +69,7 @@ static double list_costs(const pm_network *network, const pm_capacities *capacit
     for (int64_t e = network->arc_start[first] / 2; e < network->arc_start[end] / 2; e++) {
         uint32_t i = (uint32_t)network->edges[2 * e], j = (uint32_t)network->edges[2 * e + 1];
         int from = set[i / PM_TILE] >> i % PM_TILE & 1, to = set[j / PM_TILE] >> j % PM_TILE & 1;
-        sum += masked(by_side[to][e], -(from ^ to));
+        sum += under_mask(by_side[to][e], 0 - (uint64_t)(from ^ to));
     }
     return sum;
 }

@@ -91,12 +91,6 @@ PM_INLINE vector violation(vector flow, vector from, vector to, vector lowest, v
     return v_min(v_max(ahead, v_sub(to, from)), v_max(back, v_sub(from, to)));
 }
 
-/* The value if the mask is -1, and 0 if it is 0. Unlike a product, this is right for +inf. */
-PM_INLINE double masked(double value, int mask)
-{
-    return pm_bits_double(pm_double_bits(value) & (uint64_t)(int16_t)mask);
-}
-
 PM_INLINE uint32_t tile_signs(const int16_t *values)
 {
     uint32_t signs = 0;
